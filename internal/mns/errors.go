@@ -1,0 +1,77 @@
+package mns
+
+import (
+	"fmt"
+	"net/http"
+)
+
+// A Code is the service's name for a kind of error.
+type Code string
+
+// The error codes. InvalidDigest has the spelling of the service's documentation.
+const (
+	AccessDenied               Code = "AccessDenied"
+	InternalError              Code = "InternalError"
+	InternalServerError        Code = "InternalServerError"
+	InvalidAccessKeyID         Code = "InvalidAccessKeyId"
+	InvalidArgument            Code = "InvalidArgument"
+	InvalidAuthorizationHeader Code = "InvalidAuthorizationHeader"
+	InvalidDateHeader          Code = "InvalidDateHeader"
+	InvalidDigest              Code = "InvalidDegist"
+	InvalidQueryString         Code = "InvalidQueryString"
+	InvalidQueueName           Code = "InvalidQueueName"
+	InvalidRequestURL          Code = "InvalidRequestURL"
+	MalformedXML               Code = "MalformedXML"
+	MessageNotExist            Code = "MessageNotExist"
+	MissingAuthorizationHeader Code = "MissingAuthorizationHeader"
+	MissingDateHeader          Code = "MissingDateHeader"
+	MissingReceiptHandle       Code = "MissingReceiptHandle"
+	MissingVisibilityTimeout   Code = "MissingVisibilityTimeout"
+	QPSLimitExceeded           Code = "QpsLimitExceeded"
+	QueueAlreadyExist          Code = "QueueAlreadyExist"
+	QueueNameLengthError       Code = "QueueNameLengthError"
+	QueueNotExist              Code = "QueueNotExist"
+	QueueNumExceededLimit      Code = "QueueNumExceededLimit"
+	ReceiptHandleError         Code = "ReceiptHandleError"
+	SignatureDoesNotMatch      Code = "SignatureDoesNotMatch"
+	TimeExpired                Code = "TimeExpired"
+	TooManyRequests            Code = "TooManyRequests"
+)
+
+// Status returns the HTTP status that goes with c.
+func (c Code) Status() int {
+	switch c {
+	case AccessDenied, InvalidAccessKeyID, SignatureDoesNotMatch:
+		return http.StatusForbidden
+	case MessageNotExist, QueueNotExist:
+		return http.StatusNotFound
+	case TimeExpired:
+		return http.StatusRequestTimeout
+	case QueueAlreadyExist:
+		return http.StatusConflict
+	case TooManyRequests:
+		return http.StatusTooManyRequests
+	case InternalError, InternalServerError:
+		return http.StatusInternalServerError
+	default:
+		return http.StatusBadRequest
+	}
+}
+
+// Error is the reply to a request that failed as a whole. Every error that
+// this package returns for bad input is an *Error.
+type Error struct {
+	Code      Code
+	Message   string
+	RequestID string `xml:"RequestId"`
+	HostID    string `xml:"HostId"`
+}
+
+// Errorf returns an *Error with the given code and message.
+func Errorf(code Code, format string, args ...any) error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
+
+func (*Error) root() string { return "Error" }

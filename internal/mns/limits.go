@@ -1,0 +1,56 @@
+package mns
+
+import "strings"
+
+// The service's limits on sizes, in bytes, and on counts.
+const (
+	MaxBatch         = 16
+	MaxBodySize      = 65536 // of one body, and of all the bodies of a batch
+	MaxQueues        = 1000
+	MaxQueueName     = 120
+	MaxProperties    = 50
+	MaxPropertyName  = 256
+	MaxPropertyValue = 4096
+)
+
+// A Range is the values that the service allows for a number, both ends included.
+type Range struct{ Min, Max int }
+
+// The ranges of the numbers in requests. Times are in seconds.
+var (
+	BatchRange       = Range{1, MaxBatch}
+	DelayRange       = Range{0, 604800}
+	MessageSizeRange = Range{1024, MaxBodySize}
+	PageRange        = Range{1, 1000}
+	PriorityRange    = Range{1, 16}
+	RetentionRange   = Range{60, 604800}
+	VisibilityRange  = Range{1, 43200}
+	WaitRange        = Range{0, 30}
+)
+
+// Check returns an InvalidArgument error that names the field if n is outside r.
+func (r Range) Check(field string, n int) error {
+	if n < r.Min || n > r.Max {
+		return Errorf(InvalidArgument, "%s is %d; it must be from %d to %d", field, n, r.Min, r.Max)
+	}
+	return nil
+}
+
+// CheckQueueName returns the error that the service gives for name, if any.
+func CheckQueueName(name string) error {
+	if name == "" || len(name) > MaxQueueName {
+		return Errorf(QueueNameLengthError, "the queue name is %d bytes long; it must be from 1 to %d", len(name), MaxQueueName)
+	}
+	if name[0] == '-' || !alphanumericOr("-", name) {
+		return Errorf(InvalidQueueName, "queue name %q must be letters, digits and hyphens, and not start with a hyphen", name)
+	}
+	return nil
+}
+
+// alphanumericOr reports whether s has only ASCII letters, digits and characters of extra.
+func alphanumericOr(extra, s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool {
+		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+		return !alphanumeric && !strings.ContainsRune(extra, r)
+	})
+}

@@ -1,0 +1,131 @@
+package mns
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/md5"
+	"crypto/sha1"
+	"encoding/base64"
+	"encoding/hex"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+// MaxClockSkew is how far a request's date may be from the server's real time.
+const MaxClockSkew = 15 * time.Minute
+
+// Sign sets the Authorization header of r. Set the others first, with
+// Header.Set: it covers Date, Content-Type, Content-MD5 and every x-mns-* header.
+func Sign(r *http.Request, keyID, secret string) {
+	r.Header.Set("Authorization", "MNS "+keyID+":"+signature(r, secret))
+}
+
+// Verify checks the date and the signature of r against secrets, which is
+// keyed by access key ID. It does not read the body: see [CheckContentMD5].
+func Verify(r *http.Request, secrets map[string]string, now time.Time) error {
+	authorization := r.Header.Get("Authorization")
+	if authorization == "" {
+		return Errorf(MissingAuthorizationHeader, "the request has no Authorization header")
+	}
+	credential, isMNS := strings.CutPrefix(authorization, "MNS ")
+	colon := strings.LastIndexByte(credential, ':')
+	if !isMNS || colon < 1 {
+		return Errorf(InvalidAuthorizationHeader, `the Authorization header must be "MNS KeyID:Signature"; no other scheme is supported`)
+	}
+	if err := checkDate(date(r.Header), now); err != nil {
+		return err
+	}
+	secret, known := secrets[credential[:colon]]
+	if !known {
+		return Errorf(InvalidAccessKeyID, "the access key ID is not known")
+	}
+	if !hmac.Equal([]byte(credential[colon+1:]), []byte(signature(r, secret))) {
+		return Errorf(SignatureDoesNotMatch, "the signature does not match; the text to sign is %.1000q", textToSign(r))
+	}
+	return nil
+}
+
+func date(h http.Header) string { return cmp.Or(h.Get("X-Mns-Date"), h.Get("Date")) }
+
+func checkDate(date string, now time.Time) error {
+	if date == "" {
+		return Errorf(MissingDateHeader, "the request has neither a Date nor an %s header", HeaderDate)
+	}
+	// RFC 1123 allows a day of one digit, and a numeric zone.
+	t, err := time.Parse("Mon, 2 Jan 2006 15:04:05 -0700", zoneNames.Replace(date))
+	if err != nil {
+		return Errorf(InvalidDateHeader, "the date %.64q is not of the form %q", date, http.TimeFormat)
+	}
+	if now.Sub(t).Abs() > MaxClockSkew {
+		return Errorf(TimeExpired, "the date %.64q is more than %v from the server's, %s", date, MaxClockSkew, now.UTC().Format(http.TimeFormat))
+	}
+	return nil
+}
+
+var zoneNames = strings.NewReplacer("GMT", "+0000", "UTC", "+0000")
+
+func signature(r *http.Request, secret string) string {
+	mac := hmac.New(sha1.New, []byte(secret))
+	mac.Write(textToSign(r))
+	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
+}
+
+func textToSign(r *http.Request) []byte {
+	const prefix = "x-mns-"
+	type header struct{ name, value string }
+	signed := make([]header, 0, 8)
+	for name, values := range r.Header {
+		if len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix) {
+			signed = append(signed, header{strings.ToLower(name), strings.Join(values, ",")})
+		}
+	}
+	slices.SortFunc(signed, func(a, b header) int { return strings.Compare(a.name, b.name) })
+
+	text := make([]byte, 0, 256)
+	write := func(parts ...string) {
+		for _, part := range parts {
+			text = append(text, part...)
+		}
+	}
+	write(r.Method, "\n", r.Header.Get("Content-Md5"), "\n", r.Header.Get("Content-Type"), "\n", date(r.Header), "\n")
+	for _, h := range signed {
+		write(h.name, ":", h.value, "\n")
+	}
+	// RawPath is set whenever the path was not sent in its usual escaping.
+	write(cmp.Or(r.URL.RawPath, r.URL.EscapedPath()))
+	if r.URL.RawQuery != "" || r.URL.ForceQuery {
+		write("?", r.URL.RawQuery)
+	}
+	return text
+}
+
+// ContentMD5 returns the Content-MD5 header for a request's body as most SDKs
+// write it: the base64 of the digest in hex.
+func ContentMD5(body []byte) string {
+	sum := md5.Sum(body)
+	return base64.StdEncoding.EncodeToString(hex.AppendEncode(nil, sum[:]))
+}
+
+// CheckContentMD5 checks a Content-MD5 header, which may be empty or the base64
+// of the digest, raw or in hex, against a request's body.
+func CheckContentMD5(header string, body []byte) error {
+	if header == "" {
+		return nil
+	}
+	claimed, err := base64.StdEncoding.DecodeString(header)
+	if err == nil && len(claimed) != md5.Size {
+		claimed, err = hex.AppendDecode(nil, claimed)
+	}
+	if sum := md5.Sum(body); err != nil || !slices.Equal(claimed, sum[:]) {
+		return Errorf(InvalidDigest, "the Content-MD5 header does not match the request's body")
+	}
+	return nil
+}
+
+// BodyMD5 returns the MessageBodyMD5 of a message's body.
+func BodyMD5(body string) string {
+	sum := md5.Sum([]byte(body))
+	return strings.ToUpper(hex.EncodeToString(sum[:]))
+}
