@@ -1,0 +1,164 @@
+package mnsserver_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/mns"
+	"github.com/leaseq/leaseq/mnsserver"
+)
+
+// A cycler sends, receives and deletes one message in three requests.
+type cycler struct {
+	transport http.RoundTripper
+	url       string
+	signed    bool
+	request   string
+	reply     bytes.Buffer
+}
+
+func (c *cycler) call(method, query, body string) error {
+	r, err := http.NewRequest(method, c.url+messages+query, strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	if c.signed {
+		r.Header.Set("Date", time.Now().UTC().Format(http.TimeFormat))
+		r.Header.Set(mns.HeaderVersion, mns.Version)
+		mns.Sign(r, "id", "secret")
+	}
+	reply, err := c.transport.RoundTrip(r)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	c.reply.Reset()
+	if _, err := c.reply.ReadFrom(reply.Body); err != nil {
+		return err
+	}
+	if reply.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("%s: %s: %s", method, reply.Status, &c.reply)
+	}
+	return nil
+}
+
+func (c *cycler) cycle() error {
+	if err := c.call(http.MethodPost, "", c.request); err != nil {
+		return err
+	}
+	if err := c.call(http.MethodGet, "", ""); err != nil {
+		return err
+	}
+	_, rest, _ := bytes.Cut(c.reply.Bytes(), []byte("<ReceiptHandle>"))
+	handle, _, _ := bytes.Cut(rest, []byte("<"))
+	return c.call(http.MethodDelete, "?ReceiptHandle="+string(handle), "")
+}
+
+// runCycles shares b.N cycles among copies of c, each with a connection of its own.
+func runCycles(b *testing.B, c cycler, clients, size int) {
+	c.request = message(strings.Repeat("x", size))
+	if c.transport == nil {
+		transport := &http.Transport{MaxIdleConnsPerHost: clients}
+		defer transport.CloseIdleConnections()
+		c.transport = transport
+	}
+	var (
+		started atomic.Int64
+		running sync.WaitGroup
+	)
+	b.ReportAllocs()
+	b.ResetTimer()
+	for range clients {
+		c := c
+		running.Go(func() {
+			for started.Add(1) <= int64(b.N) {
+				if err := c.cycle(); err != nil {
+					b.Error(err)
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
+}
+
+// onLoopback runs Serve until the benchmark ends, and returns its URL.
+func (f fixture) onLoopback() string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	check(f.t, err)
+	var serving sync.WaitGroup
+	ctx := f.t.Context()
+	serving.Go(func() { equal(f.t, "Serve's error", f.Serve(ctx, l), nil) })
+	f.t.Cleanup(serving.Wait)
+	return "http://" + l.Addr().String()
+}
+
+// emptyHandler is the floor: it reads each request and answers nothing.
+func emptyHandler(b *testing.B) string {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	b.Cleanup(server.Close)
+	return server.URL
+}
+
+// BenchmarkCycle times a cycle over loopback with a 64-byte body, the client's work included.
+func BenchmarkCycle(b *testing.B) {
+	stored := func(options ...leaseq.SendOption) func(*testing.B) cycler {
+		return func(b *testing.B) cycler {
+			f, body := start(b, mnsserver.Config{}), strings.Repeat("x", 64)
+			for range 100_000 {
+				_, err := f.q.Send(context.Background(), body, options...)
+				check(b, err)
+			}
+			return cycler{url: f.onLoopback()}
+		}
+	}
+	for _, clients := range []int{1, 16} {
+		for _, c := range []struct {
+			name  string
+			setUp func(*testing.B) cycler
+		}{
+			{"empty-handler", func(b *testing.B) cycler { return cycler{url: emptyHandler(b)} }},
+			{"unsigned", func(b *testing.B) cycler { return cycler{url: start(b, mnsserver.Config{}).onLoopback()} }},
+			{"signed", func(b *testing.B) cycler {
+				return cycler{url: start(b, mnsserver.Config{Keys: keys}).onLoopback(), signed: true}
+			}},
+			{"100k-active", stored()},
+			{"100k-delayed", stored(leaseq.WithDelay(time.Hour))},
+		} {
+			b.Run(fmt.Sprintf("clients=%d/%s", clients, c.name), func(b *testing.B) { runCycles(b, c.setUp(b), clients, 64) })
+		}
+	}
+}
+
+// inProcess is a transport that calls the handler itself.
+type inProcess struct{ http.Handler }
+
+func (h inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, r)
+	return &http.Response{StatusCode: w.Code, Body: io.NopCloser(w.Body)}, nil
+}
+
+// BenchmarkBodySize times one client's cycle by the size of the body.
+func BenchmarkBodySize(b *testing.B) {
+	for _, size := range []int{0, 64, 1 << 10, 16 << 10, 64 << 10} {
+		b.Run(fmt.Sprintf("%d/empty-handler", size), func(b *testing.B) { runCycles(b, cycler{url: emptyHandler(b)}, 1, size) })
+		b.Run(fmt.Sprintf("%d/loopback", size), func(b *testing.B) {
+			runCycles(b, cycler{url: start(b, mnsserver.Config{}).onLoopback()}, 1, size)
+		})
+		b.Run(fmt.Sprintf("%d/no-socket", size), func(b *testing.B) {
+			runCycles(b, cycler{transport: inProcess{start(b, mnsserver.Config{})}, url: "http://" + host}, 1, size)
+		})
+	}
+}

@@ -1,0 +1,78 @@
+package mnsserver
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"maps"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/mns"
+)
+
+// Config configures a Server. Exactly one of Keys and Unsigned must be set.
+type Config struct {
+	// Keys maps each access key ID to its secret. Every key may do everything.
+	// Default: none.
+	Keys map[string]string
+
+	// Unsigned serves requests with any signature or none. Use it only where
+	// everyone who can connect is trusted. Default: false.
+	Unsigned bool
+
+	// Store opens the queues and remembers them. Default: they live in memory
+	// and end with the Server.
+	Store Store
+
+	// Clock is the time of every queue. Requests' dates are judged by real
+	// time regardless. Default: real time.
+	Clock clock.Clock
+
+	// MaxQueues is how many queues may exist; one more is refused with
+	// QueueNumExceededLimit. Default: 1,000, as on the service.
+	MaxQueues int
+
+	// MaxLongPolls is how many receives may wait at once, over all queues; one
+	// more gets MessageNotExist without waiting. Default: 10,000.
+	MaxLongPolls int
+
+	// Logger hears of the server's own failures and of messages that XML cannot
+	// carry. Default: slog.Default().
+	Logger *slog.Logger
+}
+
+const defaultMaxLongPolls = 10_000
+
+func (c Config) check() error {
+	var problem string
+	switch {
+	case len(c.Keys) == 0 && !c.Unsigned:
+		problem = "set Keys, or set Unsigned to serve without checking signatures"
+	case len(c.Keys) > 0 && c.Unsigned:
+		problem = "Keys and Unsigned are both set; set one"
+	case c.MaxQueues < 0 || c.MaxLongPolls < 0:
+		problem = fmt.Sprintf("MaxQueues is %d and MaxLongPolls is %d; neither may be negative", c.MaxQueues, c.MaxLongPolls)
+	}
+	for id, secret := range c.Keys {
+		if id == "" || secret == "" {
+			problem = "Keys has an empty ID or secret"
+		}
+	}
+	if problem != "" {
+		return fmt.Errorf("%w: mnsserver.Config: %s", leaseq.ErrInvalidArgument, problem)
+	}
+	return nil
+}
+
+func (c Config) withDefaults() Config {
+	c.Keys = maps.Clone(c.Keys)
+	c.MaxQueues = cmp.Or(c.MaxQueues, mns.MaxQueues)
+	c.MaxLongPolls = cmp.Or(c.MaxLongPolls, defaultMaxLongPolls)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Store == nil {
+		c.Store = memoryStore{}
+	}
+	return c
+}

@@ -1,0 +1,185 @@
+package mnsserver
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/mns"
+)
+
+// An exchange is one request and its reply. An operation either replies or
+// returns an error, which ServeHTTP turns into the reply.
+type exchange struct {
+	w         http.ResponseWriter
+	r         *http.Request
+	id        string
+	queueName string
+	query     query
+	body      []byte
+}
+
+// ServeHTTP implements http.Handler. The paths it answers start with /queues.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{w: w, r: r, id: newRequestID()}
+	// Header.Set would capitalise the names, and the Python SDK would miss them.
+	w.Header()[mns.HeaderRequestID] = []string{x.id}
+	w.Header()[mns.HeaderVersion] = []string{mns.Version}
+	if err := s.handle(x); err != nil {
+		reply := *s.wireError(x, err)
+		reply.RequestID, reply.HostID = x.id, x.origin()
+		x.reply(reply.Code.Status(), &reply)
+	}
+}
+
+func (s *Server) handle(x *exchange) (err error) {
+	if err := s.admit(x.r); err != nil {
+		return err
+	}
+	if x.query, err = parseQuery(x.r.URL.RawQuery); err != nil {
+		return err
+	}
+	// Reading to the end is also what lets net/http notice that a client leaves.
+	if x.body, err = readBody(x.w, x.r); err != nil {
+		return err
+	}
+
+	path := strings.TrimSuffix(x.r.URL.Path, "/")
+	rest, underQueues := strings.CutPrefix(x.r.URL.Path, "/queues/")
+	name, resource, _ := strings.Cut(rest, "/")
+	x.queueName = name
+	switch {
+	case path == "/queues" && x.r.Method == http.MethodGet:
+		return s.listQueues(x)
+	case underQueues && resource == "":
+		return s.routeQueue(x)
+	case underQueues && strings.TrimSuffix(resource, "/") == "messages":
+		return s.routeMessages(x)
+	default:
+		return x.errNoOperation()
+	}
+}
+
+func (s *Server) routeQueue(x *exchange) error {
+	switch x.r.Method {
+	case http.MethodPut:
+		return s.putQueue(x)
+	case http.MethodGet:
+		return s.getQueue(x)
+	case http.MethodDelete:
+		return s.deleteQueue(x)
+	default:
+		return x.errNoOperation()
+	}
+}
+
+func (s *Server) routeMessages(x *exchange) error {
+	h, err := s.registry.get(x.queueName)
+	if err != nil {
+		return err
+	}
+	switch x.r.Method {
+	case http.MethodPost:
+		return send(x, h.queue)
+	case http.MethodGet:
+		return s.getMessages(x, h)
+	case http.MethodDelete:
+		return deleteMessages(x, h.queue)
+	case http.MethodPut:
+		return changeVisibility(x, h.queue)
+	default:
+		return x.errNoOperation()
+	}
+}
+
+func (x *exchange) errNoOperation() error {
+	return mns.Errorf(mns.InvalidRequestURL, "%.16s %.200q is not an operation of the queue API", x.r.Method, x.r.URL.Path)
+}
+
+var (
+	errNoMessage = &mns.Error{Code: mns.MessageNotExist, Message: "Message not exist."} // the service's wording
+	errBadHandle = &mns.Error{Code: mns.ReceiptHandleError, Message: "the receipt handle is malformed"}
+)
+
+// refusal returns the MNS error for one that is the client's doing, or else nil.
+func refusal(err error) *mns.Error {
+	var wire *mns.Error
+	switch {
+	case errors.As(err, &wire):
+		return wire
+	case errors.Is(err, leaseq.ErrEmpty), errors.Is(err, leaseq.ErrStaleReceipt):
+		return errNoMessage
+	case errors.Is(err, leaseq.ErrInvalidReceipt):
+		return errBadHandle
+	case errors.Is(err, leaseq.ErrInvalidArgument):
+		return &mns.Error{Code: mns.InvalidArgument, Message: err.Error()}
+	case errors.Is(err, leaseq.ErrFull):
+		return &mns.Error{Code: mns.TooManyRequests, Message: err.Error()}
+	default:
+		return nil
+	}
+}
+
+func (s *Server) wireError(x *exchange, err error) *mns.Error {
+	if wire := refusal(err); wire != nil {
+		return wire
+	}
+	if errors.Is(err, leaseq.ErrClosed) {
+		if s.registry.closed() {
+			return &mns.Error{Code: mns.InternalError, Message: "the server has stopped"}
+		}
+		return refusal(errNoQueue(x.queueName))
+	}
+	// The cause may name files on this machine, so it goes to the log alone.
+	s.cfg.Logger.Error("request failed", "request_id", x.id, "queue", x.queueName, "error", err)
+	return &mns.Error{Code: mns.InternalError, Message: "the server failed; its log has the cause under this request's ID"}
+}
+
+var replyBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// reply writes doc. A failed write is remembered by the connection: see delivered.
+func (x *exchange) reply(status int, doc mns.Document) {
+	buf := replyBuffers.Get().(*[]byte)
+	defer replyBuffers.Put(buf)
+	*buf = mns.Append((*buf)[:0], doc)
+	x.w.Header()["Content-Type"] = []string{mns.ContentType}
+	x.w.Header()["Content-Length"] = []string{strconv.Itoa(len(*buf))}
+	x.w.WriteHeader(status)
+	_, _ = x.w.Write(*buf)
+}
+
+// noContent replies 204 if err is nil, and returns err.
+func (x *exchange) noContent(err error) error {
+	if err == nil {
+		x.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+// delivered flushes the reply and reports whether the connection took all of it.
+func (x *exchange) delivered() bool {
+	err := http.NewResponseController(x.w).Flush()
+	return err == nil || errors.Is(err, http.ErrNotSupported)
+}
+
+// origin returns the scheme and host by which the client reached the server.
+func (x *exchange) origin() string {
+	if x.r.TLS != nil {
+		return "https://" + x.r.Host
+	}
+	return "http://" + x.r.Host
+}
+
+// newRequestID returns 24 upper-case hex digits.
+func newRequestID() string {
+	var id [12]byte
+	binary.BigEndian.PutUint64(id[:], rand.Uint64())
+	binary.BigEndian.PutUint32(id[8:], rand.Uint32())
+	return strings.ToUpper(hex.EncodeToString(id[:]))
+}

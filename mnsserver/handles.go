@@ -1,0 +1,91 @@
+package mnsserver
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/mns"
+)
+
+var errNoHandle = mns.Errorf(mns.MissingReceiptHandle, "the request has no %s", mns.ParamReceiptHandle)
+
+// receiptOf reads a handle. A malformed one gives the zero Receipt, which the
+// queue refuses as it does any other that is not of its kind.
+func receiptOf(handle string) (r leaseq.Receipt) {
+	if r.UnmarshalText([]byte(strings.TrimSpace(handle))) != nil {
+		return leaseq.Receipt{}
+	}
+	return r
+}
+
+// deleteMessages answers DeleteMessage, which has its handle in the query, and
+// BatchDeleteMessage, which has them in the body.
+func deleteMessages(x *exchange, q *leaseq.Queue[string]) error {
+	handle, hasBody := x.query.get(mns.ParamReceiptHandle).value, len(bytes.TrimSpace(x.body)) > 0
+	switch {
+	case handle != "" && hasBody:
+		return mns.Errorf(mns.InvalidArgument, "the request has both a %s in its query and a body; send one", mns.ParamReceiptHandle)
+	case handle != "":
+		return x.noContent(q.Delete(x.r.Context(), receiptOf(handle)))
+	case hasBody:
+		return deleteBatch(x, q)
+	default:
+		return errNoHandle
+	}
+}
+
+func deleteBatch(x *exchange, q *leaseq.Queue[string]) error {
+	var batch mns.ReceiptHandles
+	if _, err := mns.Decode(x.body, &batch); err != nil {
+		return err
+	}
+	if err := mns.BatchRange.Check("the number of receipt handles", len(batch.Handles)); err != nil {
+		return err
+	}
+	receipts := make([]leaseq.Receipt, len(batch.Handles))
+	for i, handle := range batch.Handles {
+		receipts[i] = receiptOf(handle)
+	}
+	var partial *leaseq.BatchError
+	if err := q.DeleteBatch(x.r.Context(), receipts); !errors.As(err, &partial) {
+		return x.noContent(err)
+	}
+	var reply mns.DeleteErrors
+	for i, err := range partial.Errs {
+		if err == nil {
+			continue
+		}
+		wire := refusal(err)
+		if wire == nil {
+			return err
+		}
+		reply.Errors = append(reply.Errors, mns.DeleteError{
+			ErrorCode: wire.Code, ErrorMessage: wire.Message, ReceiptHandle: strings.TrimSpace(batch.Handles[i]),
+		})
+	}
+	x.reply(http.StatusNotFound, &reply)
+	return nil
+}
+
+func changeVisibility(x *exchange, q *leaseq.Queue[string]) error {
+	handle, timeout := x.query.get(mns.ParamReceiptHandle), x.query.get(mns.ParamVisibilityTimeout)
+	if handle.value == "" {
+		return errNoHandle
+	}
+	if timeout.value == "" {
+		return mns.Errorf(mns.MissingVisibilityTimeout, "the request has no %s", mns.ParamVisibilityTimeout)
+	}
+	n, err := timeout.number(mns.VisibilityRange, 0)
+	if err != nil {
+		return err
+	}
+	lease, err := q.ChangeVisibility(x.r.Context(), receiptOf(handle.value), seconds(n))
+	if err != nil {
+		return err
+	}
+	x.reply(http.StatusOK, &mns.ChangeVisibility{ReceiptHandle: lease.Receipt.String(), NextVisibleTime: lease.NextVisibleTime.UnixMilli()})
+	return nil
+}

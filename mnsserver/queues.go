@@ -1,0 +1,99 @@
+package mnsserver
+
+import (
+	"bytes"
+	"net/http"
+	"strings"
+
+	"github.com/leaseq/leaseq/internal/mns"
+)
+
+// putQueue answers CreateQueue and SetQueueAttributes.
+func (s *Server) putQueue(x *exchange) error {
+	override, err := x.query.get(mns.ParamMetaOverride).flag()
+	if err != nil {
+		return err
+	}
+	var requested mns.QueueAttributes
+	if len(bytes.TrimSpace(x.body)) > 0 {
+		if _, err := mns.Decode(x.body, &requested); err != nil {
+			return err
+		}
+	}
+	if override {
+		return x.noContent(s.registry.change(x.queueName, &requested))
+	}
+	_, isNew, err := s.registry.create(x.queueName, Attributes{}.withDefaults().with(&requested))
+	if err != nil {
+		return err
+	}
+	x.w.Header().Set("Location", x.queueURL(x.queueName))
+	if !isNew {
+		return x.noContent(nil)
+	}
+	x.w.WriteHeader(http.StatusCreated)
+	return nil
+}
+
+func (s *Server) getQueue(x *exchange) error {
+	h, err := s.registry.get(x.queueName)
+	if err != nil {
+		return err
+	}
+	x.reply(http.StatusOK, h.describe())
+	return nil
+}
+
+func (s *Server) deleteQueue(x *exchange) error {
+	return x.noContent(s.registry.remove(x.queueName))
+}
+
+// listQueues answers ListQueue. A marker is the name that its page starts
+// from, so it stays good when queues come and go.
+func (s *Server) listQueues(x *exchange) error {
+	pageSize, err := x.header(mns.HeaderRetNumber).number(mns.PageRange, mns.PageRange.Max)
+	if err != nil {
+		return err
+	}
+	withMeta, err := x.header(mns.HeaderWithMeta).flag()
+	if err != nil {
+		return err
+	}
+	queues, err := s.registry.sorted()
+	if err != nil {
+		return err
+	}
+	prefix, marker := x.header(mns.HeaderPrefix).value, x.header(mns.HeaderMarker).value
+	var page mns.QueueList
+	for _, h := range queues {
+		if h.Name < marker || !strings.HasPrefix(h.Name, prefix) {
+			continue
+		}
+		if len(page.Queues) == pageSize {
+			page.NextMarker = h.Name
+			break
+		}
+		listed := mns.ListedQueue{QueueURL: x.queueURL(h.Name)}
+		if withMeta {
+			listed.Queue = h.describe()
+		}
+		page.Queues = append(page.Queues, listed)
+	}
+	x.reply(http.StatusOK, &page)
+	return nil
+}
+
+func (h *hosted) describe() *mns.Queue {
+	stats := h.queue.Stats()
+	return &mns.Queue{
+		QueueName:        h.Name,
+		CreateTime:       h.CreateTime.Unix(),
+		LastModifyTime:   h.LastModifyTime.Unix(),
+		QueueAttributes:  h.Attributes.wire(),
+		ActiveMessages:   stats.Active,
+		InactiveMessages: stats.Inactive,
+		DelayMessages:    stats.Delayed,
+	}
+}
+
+func (x *exchange) queueURL(name string) string { return x.origin() + "/queues/" + name }

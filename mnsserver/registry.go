@@ -1,0 +1,191 @@
+package mnsserver
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/mns"
+)
+
+// A hosted is a queue with what MNS knows about it. A change replaces the whole value.
+type hosted struct {
+	QueueInfo
+	queue *leaseq.Queue[string]
+}
+
+// A registry is the set of queues, kept in step with the Store.
+type registry struct {
+	cfg Config
+
+	// changing is held through each change, and so through the Store's I/O.
+	// Message operations never take it.
+	changing sync.Mutex
+
+	// mu guards queues. Writers hold changing too, so its holder may read without mu.
+	mu     sync.RWMutex
+	queues map[string]*hosted // nil once closed
+}
+
+var errStopped = fmt.Errorf("mnsserver: the server has stopped: %w", leaseq.ErrClosed)
+
+func openRegistry(cfg Config) (*registry, error) {
+	infos, err := cfg.Store.List()
+	if err != nil {
+		return nil, err
+	}
+	r := &registry{cfg: cfg, queues: make(map[string]*hosted, len(infos))}
+	for _, info := range infos {
+		h, err := r.open(info)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("queue %q: %w", info.Name, err), r.close())
+		}
+		r.queues[info.Name] = h
+	}
+	return r, nil
+}
+
+func (r *registry) open(info QueueInfo) (*hosted, error) {
+	if err := cmp.Or(mns.CheckQueueName(info.Name), info.Attributes.check()); err != nil {
+		return nil, err
+	}
+	q, err := r.cfg.Store.Open(info.Name, info.Attributes.applyTo(leaseq.Config{Clock: r.cfg.Clock, Limits: propertyLimits}))
+	if err != nil {
+		return nil, err
+	}
+	return &hosted{info, q}, nil
+}
+
+func (r *registry) now() time.Time {
+	if r.cfg.Clock == nil {
+		return time.Now()
+	}
+	return r.cfg.Clock.Now()
+}
+
+func (r *registry) get(name string) (*hosted, error) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if h, ok := r.queues[name]; ok {
+		return h, nil
+	}
+	if r.queues == nil {
+		return nil, errStopped
+	}
+	return nil, cmp.Or(mns.CheckQueueName(name), errNoQueue(name))
+}
+
+func errNoQueue(name string) error {
+	return mns.Errorf(mns.QueueNotExist, "queue %.128q does not exist", name)
+}
+
+// sorted returns the queues in the order of their names.
+func (r *registry) sorted() ([]*hosted, error) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if r.queues == nil {
+		return nil, errStopped
+	}
+	return slices.SortedFunc(maps.Values(r.queues), func(a, b *hosted) int { return cmp.Compare(a.Name, b.Name) }), nil
+}
+
+func (r *registry) put(h *hosted) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.queues[h.Name] = h
+}
+
+// create makes a queue, or finds the one that has that name and those attributes.
+func (r *registry) create(name string, a Attributes) (h *hosted, isNew bool, err error) {
+	if err := cmp.Or(mns.CheckQueueName(name), a.check()); err != nil {
+		return nil, false, err
+	}
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	switch existing, ok := r.queues[name]; {
+	case r.queues == nil:
+		return nil, false, errStopped
+	case ok && existing.Attributes == a:
+		return existing, false, nil
+	case ok:
+		return nil, false, mns.Errorf(mns.QueueAlreadyExist, "queue %q exists with other attributes", name)
+	case len(r.queues) >= r.cfg.MaxQueues:
+		return nil, false, mns.Errorf(mns.QueueNumExceededLimit, "there are %d queues; the limit is %d", len(r.queues), r.cfg.MaxQueues)
+	}
+	now := r.now()
+	if h, err = r.open(QueueInfo{Name: name, Attributes: a, CreateTime: now, LastModifyTime: now}); err != nil {
+		return nil, false, err
+	}
+	if err := r.cfg.Store.Save(h.QueueInfo); err != nil {
+		return nil, false, errors.Join(err, h.queue.Close())
+	}
+	r.put(h)
+	return h, true, nil
+}
+
+func (r *registry) change(name string, change *mns.QueueAttributes) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	old, err := r.get(name)
+	if err != nil {
+		return err
+	}
+	h := *old
+	h.Attributes, h.LastModifyTime = old.Attributes.with(change), r.now()
+	if err := h.Attributes.check(); err != nil {
+		return err
+	}
+	// Save first: a shorter retention drops messages, which a failed Save could not undo.
+	if err := r.cfg.Store.Save(h.QueueInfo); err != nil {
+		return err
+	}
+	if err := h.queue.Reconfigure(h.Attributes.applyTo(h.queue.Config())); err != nil {
+		return errors.Join(err, r.cfg.Store.Save(old.QueueInfo))
+	}
+	r.put(&h)
+	return nil
+}
+
+func (r *registry) remove(name string) error {
+	if err := mns.CheckQueueName(name); err != nil {
+		return err
+	}
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	if r.queues == nil {
+		return errStopped
+	}
+	if h, ok := r.queues[name]; ok {
+		r.mu.Lock()
+		delete(r.queues, name)
+		r.mu.Unlock()
+		_ = h.queue.Close() // whatever it failed to write is about to be removed
+	}
+	// Also for an unknown name, so that a client can repeat a Remove that failed.
+	return r.cfg.Store.Remove(name)
+}
+
+func (r *registry) close() error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	r.mu.Lock()
+	queues := r.queues
+	r.queues = nil
+	r.mu.Unlock()
+	var errs []error
+	for _, h := range queues {
+		errs = append(errs, h.queue.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (r *registry) closed() bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.queues == nil
+}

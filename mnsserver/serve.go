@@ -1,0 +1,71 @@
+package mnsserver
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	maxHeaderBytes = 64 << 10
+	headerTimeout  = 10 * time.Second
+	requestTimeout = 30 * time.Second // to read the headers and the body
+	replyTimeout   = 90 * time.Second // from the headers on, so it spans the body and the longest poll
+	idleTimeout    = 2 * time.Minute
+	shutdownGrace  = 3 * time.Second
+)
+
+// Serve answers HTTP on l, with timeouts for slow and idle clients, until ctx
+// ends. It then ends the long polls with MessageNotExist, gives other requests
+// three seconds to finish, and returns nil. It closes l but not the Server.
+func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	server := &http.Server{
+		Handler:           s,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ConnState:         closeUnused(ctx),
+		ErrorLog:          slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelError),
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      replyTimeout,
+		IdleTimeout:       idleTimeout,
+	}
+	var (
+		serving sync.WaitGroup
+		failure error
+	)
+	serving.Go(func() {
+		if err := server.Serve(l); ctx.Err() == nil {
+			failure = err
+			cancel()
+		}
+	})
+	<-ctx.Done()
+
+	grace, stop := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer stop()
+	if server.Shutdown(grace) != nil {
+		_ = server.Close() // it can fail only on the listener, which is closed already
+	}
+	serving.Wait()
+	return failure
+}
+
+// closeUnused returns a ConnState hook that, when ctx ends, closes connections
+// that have carried no request. Clients open spare ones, and Shutdown would
+// spend its whole grace on them.
+func closeUnused(ctx context.Context) func(net.Conn, http.ConnState) {
+	var unused sync.Map // net.Conn to the func() bool that spares it
+	return func(conn net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			unused.Store(conn, context.AfterFunc(ctx, func() { _ = conn.Close() }))
+		} else if spare, ok := unused.LoadAndDelete(conn); ok {
+			spare.(func() bool)()
+		}
+	}
+}
