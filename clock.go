@@ -1,0 +1,121 @@
+package leaseq
+
+import (
+	"reflect"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/leaseq/leaseq/internal/index"
+)
+
+// instant is queue time: nanoseconds on the monotonic clock since the queue was made.
+type instant = index.Instant
+
+const never = index.Never
+
+// The wall clock can be stepped, and the monotonic one stops while a machine sleeps.
+const (
+	wallCheckInterval = time.Second           // how often the two are compared
+	wallTolerance     = 10 * time.Millisecond // less than this is noise from reading them apart
+)
+
+// queueClock turns a Clock into queue time, and owns the queue's one timer.
+type queueClock struct {
+	source clock.Clock
+	real   bool      // source is the system's clock
+	start  time.Time // the reading at instant 0
+	onFire func()
+
+	// The queue's lock guards the rest.
+	now       instant   // never runs backwards
+	origin    time.Time // instant 0 as the wall clock would now tell it
+	nextCheck instant   // when to correct origin
+	timer     *clock.Timer
+	timerAt   instant // never, if there is no timer
+}
+
+func newQueueClock(source clock.Clock, onFire func()) queueClock {
+	start := source.Now()
+	return queueClock{
+		source: source, real: isRealClock(source), start: start, onFire: onFire,
+		origin: start, timerAt: never,
+	}
+}
+
+func isRealClock(c clock.Clock) bool { return reflect.TypeOf(c) == reflect.TypeOf(clock.New()) }
+
+// is reports whether other is this clock. Unlike ==, it cannot panic.
+func (c *queueClock) is(other clock.Clock) bool {
+	if !reflect.ValueOf(other).Comparable() {
+		return reflect.TypeOf(other) == reflect.TypeOf(c.source)
+	}
+	return other == c.source || c.real && isRealClock(other)
+}
+
+// read needs no lock. A mock can make it run backwards.
+func (c *queueClock) read() instant {
+	if c.real {
+		return instant(time.Since(c.start))
+	}
+	return min(instant(c.source.Since(c.start)), never-1)
+}
+
+// until converts a wall-clock time against the wall clock of this moment. It
+// returns the instant, and how far ahead that is. It needs no lock.
+func (c *queueClock) until(t time.Time) (instant, time.Duration) {
+	wall := c.source.Now()
+	ahead := t.Sub(wall)
+	return instant(wall.Sub(c.start)).Add(ahead), ahead
+}
+
+func (c *queueClock) time(t instant) time.Time { return c.origin.Add(time.Duration(t)) }
+
+// checkWall moves origin if the wall clock has shifted against the monotonic one.
+func (c *queueClock) checkWall() {
+	c.nextCheck = c.now.Add(wallCheckInterval)
+	wall := c.source.Now()
+	origin := wall.Add(-wall.Sub(c.start))
+	if origin.Round(0).Sub(c.origin.Round(0)).Abs() > wallTolerance {
+		c.origin = origin
+	}
+}
+
+// wakeBy makes sure that onFire runs no later than deadline, or returns false if
+// that has passed. An earlier timer is left alone: firing for nothing is cheaper
+// than re-arming at every call.
+func (c *queueClock) wakeBy(deadline instant) bool {
+	if deadline >= c.timerAt {
+		return true
+	}
+	// A mock that moves between the reading and the arming makes the timer late by as
+	// much, so arm again. The tries are few, because a wrapped real clock always moves.
+	reading := c.read()
+	for range 3 {
+		if reading >= deadline {
+			break
+		}
+		c.stopTimer()
+		wait := time.Duration(deadline.Add(-time.Duration(reading)))
+		c.timer, c.timerAt = c.source.AfterFunc(wait, c.onFire), deadline
+		armed := reading
+		if c.real {
+			break
+		}
+		if reading = c.read(); reading == armed {
+			break
+		}
+	}
+	if reading >= deadline {
+		c.stopTimer()
+		c.now = max(c.now, reading)
+	}
+	return reading < deadline
+}
+
+func (c *queueClock) stopTimer() {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	c.timer, c.timerAt = nil, never
+}

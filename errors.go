@@ -1,0 +1,115 @@
+package leaseq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Test for these with [errors.Is]; most come wrapped with the detail.
+var (
+	// ErrEmpty means that there was no message to peek at, or to receive within the wait.
+	ErrEmpty = errors.New("leaseq: no message available")
+	// ErrClosed means that the queue was closed before or during the call.
+	ErrClosed = errors.New("leaseq: queue is closed")
+	// ErrInvalidArgument means that a value is outside its range.
+	ErrInvalidArgument = errors.New("leaseq: invalid argument")
+	// ErrInvalidReceipt means that a receipt is zero or malformed.
+	ErrInvalidReceipt = errors.New("leaseq: invalid receipt")
+	// ErrStaleReceipt means that a receipt has lapsed, was replaced or used, or is another queue's.
+	ErrStaleReceipt = errors.New("leaseq: stale receipt")
+	// ErrFull means that a send found no room and either may not wait or would wait for ever.
+	ErrFull = errors.New("leaseq: queue is full")
+	// ErrNotFound means that the queue holds no such message.
+	ErrNotFound = errors.New("leaseq: message not found")
+	// ErrInFlight means that the message is leased, so only its holder may change it.
+	ErrInFlight = errors.New("leaseq: message is in flight")
+	// ErrStorage means that a durable queue could not write. The calls concerned may
+	// or may not have taken effect, and the queue refuses all others until reopened.
+	ErrStorage = errors.New("leaseq: storage failed")
+	// ErrQueueNotFound means that a remote queue does not exist.
+	ErrQueueNotFound = errors.New("leaseq: queue not found")
+	// ErrDenied means that a remote service refused the credentials.
+	ErrDenied = errors.New("leaseq: access denied")
+)
+
+// BatchError reports a batch of which some entries failed; the others took effect.
+// [errors.Is] and [errors.As] see the entries' errors through it.
+type BatchError struct {
+	Errs []error // one for each input, nil where it succeeded
+}
+
+// Error names the first few failed entries by index.
+func (e *BatchError) Error() string {
+	const shown = 16
+	var details strings.Builder
+	failed := 0
+	for i, err := range e.Errs {
+		if err == nil {
+			continue
+		}
+		if failed++; failed <= shown {
+			fmt.Fprintf(&details, "; index %d: %v", i, err)
+		}
+	}
+	return fmt.Sprintf("leaseq: %d of %d in the batch failed%s", failed, len(e.Errs), &details)
+}
+
+// Unwrap returns the errors of the failed entries.
+func (e *BatchError) Unwrap() []error {
+	var errs []error
+	for _, err := range e.Errs {
+		if err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return errs
+}
+
+// DecodeError reports a message from a remote queue whose body its codec cannot
+// read. The message stays in the queue. If it was received, not just peeked at,
+// the caller holds its lease.
+type DecodeError struct {
+	ID           ID
+	Lease        Lease
+	DequeueCount int
+	Raw          string // the body as it came
+	Err          error  // from the codec
+}
+
+func (e *DecodeError) Error() string {
+	return fmt.Sprintf("leaseq: cannot decode message %s: %v", e.ID, e.Err)
+}
+
+// Unwrap returns the codec's error.
+func (e *DecodeError) Unwrap() error { return e.Err }
+
+// checkRange returns an ErrInvalidArgument unless low <= value <= high.
+func checkRange[N cmp.Ordered](field string, value, low, high N) error {
+	if value < low || value > high {
+		return outOfRange(field, value, low, high)
+	}
+	return nil
+}
+
+func outOfRange[N cmp.Ordered](field string, value, low, high N) error {
+	return fmt.Errorf("%w: %s is %v; it must be from %v to %v", ErrInvalidArgument, field, value, low, high)
+}
+
+func checkNotNegative[N ~int | ~int64](field string, value N) error {
+	if value < 0 {
+		return fmt.Errorf("%w: %s is %v; it must be 0 or more", ErrInvalidArgument, field, value)
+	}
+	return nil
+}
+
+var errNilContext = fmt.Errorf("%w: the context is nil", ErrInvalidArgument)
+
+func checkContext(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	return ctx.Err()
+}

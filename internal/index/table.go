@@ -1,0 +1,127 @@
+package index
+
+import "math/bits"
+
+// Sequence numbers are handled in blocks of 64, so that one word has a bit for each.
+const blockSize = 64
+
+func split(seq uint64) (block, bit uint64) { return seq / blockSize, 1 << (seq % blockSize) }
+
+// Table finds values by sequence number in O(1). Values lie in pages, one page
+// to a block, so that a value costs no allocation of its own. The zero Table
+// is empty and ready to use.
+//
+// A pointer from Get or Append is good until the next Append or Delete.
+type Table[V any] struct {
+	len     int
+	newest  *page[V]              // takes the appends; kept even when empty
+	older   Map[uint64, *page[V]] // by block; none is empty
+	recent  *page[V]              // the last one found in older
+	thinned *page[V]              // the one page that may be sparse, besides newest
+	spare   *page[V]              // empty and full-sized, for the next block
+}
+
+type page[V any] struct {
+	block  uint64
+	placed uint64 // the numbers that have a place in values, in order
+	live   uint64 // those not deleted since; the others' places hold the zero V
+	values []V
+}
+
+func (p *page[V]) value(bit uint64) *V { return &p.values[bits.OnesCount64(p.placed&(bit-1))] }
+
+// Len returns the number of values.
+func (t *Table[V]) Len() int { return t.len }
+
+// Get returns the value numbered seq, or nil.
+func (t *Table[V]) Get(seq uint64) *V {
+	block, bit := split(seq)
+	if p := t.page(block); p != nil && p.live&bit != 0 {
+		return p.value(bit)
+	}
+	return nil
+}
+
+func (t *Table[V]) page(block uint64) *page[V] {
+	if t.newest != nil && t.newest.block == block {
+		return t.newest
+	}
+	if t.recent == nil || t.recent.block != block {
+		t.recent = t.older.Get(block)
+	}
+	return t.recent
+}
+
+// Append adds a zero value numbered seq, which must exceed every earlier number.
+func (t *Table[V]) Append(seq uint64) *V {
+	block, bit := split(seq)
+	if t.newest == nil || t.newest.block != block {
+		t.turnPage(block)
+	}
+	p := t.newest
+	p.placed |= bit
+	p.live |= bit
+	p.values = p.values[:len(p.values)+1]
+	t.len++
+	return &p.values[len(p.values)-1]
+}
+
+func (t *Table[V]) turnPage(block uint64) {
+	if p := t.newest; p != nil && p.live != 0 {
+		t.older.Set(p.block, p)
+		t.thin(p)
+	} else if p != nil {
+		t.spare = p
+	}
+	p := t.spare
+	if p == nil {
+		p = &page[V]{values: make([]V, 0, blockSize)}
+	}
+	*p = page[V]{block: block, values: p.values[:0]}
+	t.newest, t.spare = p, nil
+}
+
+// Delete removes the value numbered seq, which must be present, and zeroes it.
+func (t *Table[V]) Delete(seq uint64) {
+	block, bit := split(seq)
+	p := t.page(block)
+	var zero V
+	*p.value(bit) = zero
+	p.live &^= bit
+	t.len--
+	if p == t.newest {
+		return
+	}
+	t.thin(p)
+	if p.live == 0 {
+		t.older.Delete(block)
+		t.recent, t.thinned = nil, nil
+		if cap(p.values) == blockSize {
+			t.spare = p
+		}
+	}
+}
+
+// thin notes that p may be sparse, and repacks the page noted before it if that
+// is three quarters empty, so that a few survivors do not pin whole pages.
+// Lagging by one page means that deleting in order never repacks.
+func (t *Table[V]) thin(p *page[V]) {
+	if last := t.thinned; last != p {
+		t.thinned = p
+		if last != nil && bits.OnesCount64(last.live) <= cap(last.values)/4 {
+			t.repack(last)
+		}
+	}
+}
+
+func (t *Table[V]) repack(p *page[V]) {
+	survivors := make([]V, 0, bits.OnesCount64(p.live))
+	for rest := p.live; rest != 0; rest &= rest - 1 {
+		survivors = append(survivors, *p.value(rest & -rest))
+	}
+	if t.spare == nil && cap(p.values) == blockSize {
+		clear(p.values)
+		t.spare = &page[V]{values: p.values}
+	}
+	p.placed, p.values = p.live, survivors
+}

@@ -1,0 +1,160 @@
+package leaseq
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leaseq/leaseq/internal/index"
+	"github.com/leaseq/leaseq/internal/journal"
+)
+
+// changeLog is what the store has changed since the last batch was taken. It holds
+// numbers and not states, so that many changes to one message cost one write.
+// Its methods do nothing on a nil log.
+type changeLog struct {
+	dirty       bool // the current critical section changed something
+	purged      bool
+	touched     []uint64
+	bodies      [][]byte // encoded, of the newest len(bodies) messages
+	keysHeld    []index.Mark[string]
+	keysDropped []uint64
+}
+
+func (c *changeLog) touch(seq uint64) {
+	if c != nil {
+		c.dirty = true
+		c.touched = append(c.touched, seq)
+	}
+}
+
+func (c *changeLog) note(kind EventKind, seq uint64) {
+	switch {
+	case c == nil || kind == EventDue: // coming due follows from what is stored
+	case kind == EventDuplicate: // changes a total, and must wait for the original
+		c.dirty = true
+	default:
+		c.touch(seq)
+	}
+}
+
+// mirror copies a durable queue's changes to its journal, a batch at a time.
+type mirror[T any] struct {
+	journal   journal.Journal[T]
+	committer *journal.Committer
+	gathering uint64 // the number of the batch that changes now join; the queue's lock guards it
+	closing   sync.Once
+}
+
+// batchToAwaitLocked returns the batch that holds this critical section's changes, or 0.
+func (q *Queue[T]) batchToAwaitLocked() uint64 {
+	if q.mirror == nil || !q.store.changes.dirty {
+		return 0
+	}
+	q.store.changes.dirty = false
+	return q.mirror.gathering
+}
+
+func (q *Queue[T]) awaitBatch(batch uint64) error {
+	if batch == 0 {
+		return nil
+	}
+	return q.mirror.committer.Wait(batch)
+}
+
+// commitNext takes the gathered changes under the lock, and writes them outside it.
+func (q *Queue[T]) commitNext() error {
+	q.mu.Lock()
+	batch := q.takeBatchLocked()
+	q.mirror.gathering++
+	q.mu.Unlock()
+
+	err := q.mirror.journal.Commit(batch)
+	if err == nil {
+		return nil
+	}
+	// Memory is now ahead of the disk, so nothing more may be built on it.
+	err = fmt.Errorf("%w: %w", ErrStorage, err)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.refusal == nil {
+		q.refuseLocked(err)
+	}
+	return err
+}
+
+func (q *Queue[T]) takeBatchLocked() *journal.Batch {
+	s, log := &q.store, q.store.changes
+	wall := q.wallLocked()
+	b := &journal.Batch{
+		Header: journal.Header{QueueID: q.id, NextSeq: s.nextSeq, Time: wall.unix(s.now), Totals: journal.Totals(s.readTotals())},
+		Purged: log.purged, KeysDropped: log.keysDropped,
+		Added: make([]journal.Added, 0, len(log.bodies)),
+	}
+	firstNew := s.nextSeq - uint64(len(log.bodies))
+	slices.Sort(log.touched)
+	for _, seq := range slices.Compact(log.touched) {
+		switch e := s.entries.Get(seq); {
+		case e == nil && seq >= firstNew: // came and went between two commits
+		case e == nil:
+			b.Removed = append(b.Removed, seq)
+		case seq >= firstNew:
+			b.Added = append(b.Added, journal.Added{Message: wall.message(seq, &e.record), Body: log.bodies[seq-firstNew]})
+		default:
+			b.Changed = append(b.Changed, wall.status(seq, &e.record))
+		}
+	}
+	for _, m := range log.keysHeld {
+		b.KeysHeld = append(b.KeysHeld, journal.Key{Seq: m.Rank, Enqueued: wall.unix(m.At), Key: m.Value})
+	}
+	*log = changeLog{}
+	return b
+}
+
+// closeMirror commits what is left and closes the journal. Calls must be refused by now.
+func (q *Queue[T]) closeMirror() (err error) {
+	if q.mirror == nil {
+		return nil
+	}
+	q.mirror.closing.Do(func() {
+		q.mu.Lock()
+		q.refusal = ErrClosed
+		last := q.mirror.gathering
+		q.mu.Unlock()
+		err = errors.Join(q.awaitBatch(last), q.mirror.journal.Close())
+	})
+	return err
+}
+
+// wallOrigin is instant 0 in Unix nanoseconds. It converts records for the journal.
+type wallOrigin time.Duration
+
+func (q *Queue[T]) wallLocked() wallOrigin {
+	q.clock.checkWall()
+	return wallOrigin(q.clock.origin.Sub(time.Unix(0, 0)))
+}
+
+func (o wallOrigin) unix(t instant) int64 { return int64(t.Add(time.Duration(o))) }
+
+func (o wallOrigin) instant(unix int64) instant { return instant(unix).Add(-time.Duration(o)) }
+
+func (o wallOrigin) status(seq uint64, r *record) journal.Status {
+	status := journal.Status{
+		Seq: seq, Place: r.place, Dequeues: r.dequeues, Token: r.token,
+		Due: o.unix(r.due), Visible: o.unix(r.visible), FirstDequeued: o.unix(r.firstDequeued),
+	}
+	if r.extras != nil {
+		status.DeadReason = r.extras.deadReason
+	}
+	return status
+}
+
+func (o wallOrigin) message(seq uint64, r *record) journal.Message {
+	m := journal.Message{Status: o.status(seq, r), Priority: r.priority, Enqueued: o.unix(r.enqueued)}
+	if x := r.extras; x != nil {
+		m.Group, m.DedupKey, m.Attributes = x.groupKey, x.dedupKey, x.attributes
+	}
+	return m
+}

@@ -1,0 +1,102 @@
+package leaseq
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"math/rand/v2"
+)
+
+// ID names a message. It is opaque and comparable, and does not repeat across
+// queues or restarts. A [Queue]'s IDs print as 32 hex digits; the hosted service's
+// keep its own text.
+type ID struct{ h handle }
+
+// Receipt proves a lease. It is opaque and comparable, and holds 64 random bits.
+// A [Queue]'s receipts print as 32 hex digits; the hosted service's keep its own text.
+type Receipt struct{ h handle }
+
+// IsZero reports whether id is the zero ID, which names no message.
+func (id ID) IsZero() bool { return id == ID{} }
+
+// String returns the text form, which is empty for the zero ID.
+func (id ID) String() string { return id.h.String() }
+
+// MarshalText returns the text form.
+func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText reads the text form. Text that can be no ID gives [ErrInvalidArgument].
+func (id *ID) UnmarshalText(text []byte) error { return id.h.parse(text, ErrInvalidArgument) }
+
+// IsZero reports whether r is the zero Receipt, which proves nothing.
+func (r Receipt) IsZero() bool { return r == Receipt{} }
+
+// String returns the text form, which is empty for the zero Receipt.
+func (r Receipt) String() string { return r.h.String() }
+
+// MarshalText returns the text form.
+func (r Receipt) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText reads the text form. Text that can be no receipt gives
+// [ErrInvalidReceipt], as a Queue does for one that it did not make.
+func (r *Receipt) UnmarshalText(text []byte) error { return r.h.parse(text, ErrInvalidReceipt) }
+
+// handle is the inside of an ID or a Receipt: a Queue's two numbers, or else a
+// service's text. Each text has one handle, so == on handles agrees with == on text.
+type handle struct {
+	nonce   uint64 // random and never 0: the queue's own in an ID, the lease's token in a Receipt
+	seq     uint64 // the message's number in its queue
+	foreign string
+}
+
+const (
+	nativeTextSize  = 32
+	maxForeignBytes = 1024
+)
+
+// newNonce draws from the runtime's ChaCha8 generator, which the system seeds.
+func newNonce() uint64 {
+	for {
+		if n := rand.Uint64(); n != 0 {
+			return n
+		}
+	}
+}
+
+func (h handle) String() string {
+	if h.nonce == 0 {
+		return h.foreign
+	}
+	return fmt.Sprintf("%016X%016X", h.nonce, h.seq)
+}
+
+func (h *handle) parse(text []byte, invalid error) error {
+	text = bytes.TrimSpace(text)
+	if len(text) > maxForeignBytes {
+		return fmt.Errorf("%w: its text has %d bytes; the limit is %d", invalid, len(text), maxForeignBytes)
+	}
+	if bytes.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return fmt.Errorf("%w: %q must be printable ASCII without spaces", invalid, text)
+	}
+	if len(text) == nativeTextSize && !bytes.ContainsAny(text, "abcdef") {
+		var raw [nativeTextSize / 2]byte
+		if _, err := hex.Decode(raw[:], text); err == nil && binary.BigEndian.Uint64(raw[:]) != 0 {
+			*h = handle{nonce: binary.BigEndian.Uint64(raw[:]), seq: binary.BigEndian.Uint64(raw[8:])}
+			return nil
+		}
+	}
+	*h = handle{foreign: string(text)}
+	return nil
+}
+
+func (r Receipt) invalid() error {
+	if r.IsZero() {
+		return fmt.Errorf("%w: it is the zero Receipt", ErrInvalidReceipt)
+	}
+	return fmt.Errorf("%w: %q is not in the form that a Queue issues", ErrInvalidReceipt, r)
+}
+
+func (r Receipt) stale() error {
+	return fmt.Errorf("%w: %s has lapsed, was replaced or used, or is another queue's", ErrStaleReceipt, r)
+}

@@ -1,0 +1,114 @@
+package leaseq
+
+import (
+	"fmt"
+
+	"github.com/leaseq/leaseq/internal/index"
+	"github.com/leaseq/leaseq/internal/journal"
+)
+
+func init() {
+	journal.AttachHook = func(queue, j any) error {
+		return queue.(interface{ attach(j any) error }).attach(j)
+	}
+}
+
+// A crash can lose messages whose IDs a Peek had already shown, so each start skips
+// more numbers than one batch could hold.
+const seqGap = 1 << 26
+
+// attach implements [journal.Attach].
+func (q *Queue[T]) attach(j any) error {
+	m := &mirror[T]{journal: j.(journal.Journal[T]), committer: journal.NewCommitter(q.commitNext), gathering: 1}
+	r := &restorer[T]{queue: q, wall: q.wallLocked(), openGroups: map[string]bool{}}
+	if err := m.journal.Load(r); err != nil {
+		return err
+	}
+	for key := range r.openGroups {
+		return fmt.Errorf("no message has the turn in group %q", key)
+	}
+	q.mirror, q.store.changes, q.store.listened = m, &changeLog{}, true
+	// The first call catches up on the time spent closed. Doing it here would run
+	// OnEvent, which may use the queue, before the caller has it.
+	return q.awaitBatch(m.gathering)
+}
+
+// restorer implements [journal.Restorer] on a queue that nobody else can reach yet.
+type restorer[T any] struct {
+	queue      *Queue[T]
+	wall       wallOrigin
+	lastSeq    uint64
+	openGroups map[string]bool // groups of which only blocked messages have been seen
+}
+
+func (r *restorer[T]) Header(h journal.Header) error {
+	if h.QueueID == 0 || h.NextSeq == 0 || h.NextSeq >= 1<<seqBits-2*seqGap {
+		return fmt.Errorf("the header has queue ID %d and next number %d", h.QueueID, h.NextSeq)
+	}
+	s := &r.queue.store
+	r.queue.id, s.nextSeq = h.QueueID, h.NextSeq+seqGap
+	s.now = min(r.wall.instant(h.Time), 0)
+	totals := Totals(h.Totals)
+	for kind, counter := range totals.byKind() {
+		if counter != nil {
+			s.totals[kind] = *counter
+		}
+	}
+	return nil
+}
+
+func (r *restorer[T]) Message(m *journal.Message, body T) error {
+	s := &r.queue.store
+	if m.Seq <= r.lastSeq || m.Seq >= s.nextSeq || m.Place == nowhere || m.Place > blocked || m.Dequeues < 0 ||
+		m.Priority < bestPriority || m.Priority > worstPriority || m.Place == blocked && m.Group == "" {
+		return fmt.Errorf("message %d is out of order, or has an impossible state or priority", m.Seq)
+	}
+	r.lastSeq = m.Seq
+	e := s.entries.Append(m.Seq)
+	e.body = body
+	e.record = record{
+		enqueued: r.wall.instant(m.Enqueued), due: r.wall.instant(m.Due), visible: r.wall.instant(m.Visible),
+		firstDequeued: r.wall.instant(m.FirstDequeued), token: m.Token, dequeues: m.Dequeues, priority: m.Priority,
+	}
+	if m.Place == active || m.Place == dead { // these have no receipt, even if the wall clock went back
+		e.visible, e.token = min(e.visible, s.now), 0
+	}
+	if len(m.Attributes) > 0 || m.Group != "" || m.DedupKey != "" || m.Place == dead {
+		e.extras = &extras{attributes: m.Attributes, groupKey: m.Group, dedupKey: m.DedupKey, deadReason: m.DeadReason}
+		s.holdKey(m.Seq, &e.record)
+	}
+	s.move(m.Seq, &e.record, m.Place)
+	if m.Group != "" && m.Place != dead {
+		return r.rejoinGroup(m.Seq, &e.record)
+	}
+	return nil
+}
+
+// rejoinGroup gives the turn to the one member that is not blocked, which need not come first.
+func (r *restorer[T]) rejoinGroup(seq uint64, rec *record) error {
+	r.queue.store.joinGroup(seq, rec)
+	g, key := rec.group(), rec.extras.groupKey
+	switch first := g.turn == seq; {
+	case first && rec.place == blocked:
+		r.openGroups[key] = true
+	case first || rec.place == blocked:
+	case r.openGroups[key]:
+		delete(r.openGroups, key)
+		g.behind.Remove(seq)
+		g.behind.Add(g.turn)
+		g.turn = seq
+	default:
+		return fmt.Errorf("two messages have the turn in group %q", key)
+	}
+	return nil
+}
+
+func (r *restorer[T]) Key(k journal.Key) error {
+	s := &r.queue.store
+	if k.Key == "" || k.Seq == 0 || k.Seq >= s.nextSeq {
+		return fmt.Errorf("the dedup key %q of message %d is impossible", k.Key, k.Seq)
+	}
+	s.keys.holders.Set(k.Key, k.Seq)
+	s.linger(index.Mark[string]{Value: k.Key, At: r.wall.instant(k.Enqueued), Rank: k.Seq})
+	return nil
+}
