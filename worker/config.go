@@ -1,0 +1,102 @@
+package worker
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/leaseq/leaseq"
+)
+
+// Config tunes [Run]. The zero Config works.
+type Config struct {
+	// Concurrency is the most handlers that run at once. Goroutines are started
+	// on demand, so a high value costs nothing while idle. Default: 1.
+	Concurrency int
+
+	// Backoff gives the delay after a failed delivery; attempt is the message's
+	// DequeueCount, from 1. Zero or less retries at once, and a delay beyond the
+	// queue's Limits.VisibilityTimeout is cut to that limit. It may be called
+	// concurrently. Default: 1 s doubling to 5 min, less up to a quarter of jitter.
+	Backoff func(attempt int) time.Duration
+
+	// ShutdownGrace is how long running handlers may go on after Run's context
+	// ends. Default: 30 s.
+	ShutdownGrace time.Duration
+
+	// VisibilityTimeout is the length of each lease and of each extension, at
+	// least 1 ms. It does not limit a handler; it is how long a message stays
+	// hidden after a crash. Default: the queue's own when Run starts, or 30 s if
+	// the queue is not [leaseq.Configured].
+	VisibilityTimeout time.Duration
+
+	// Logger hears of failures, and never of message bodies. Default: [slog.Default].
+	Logger *slog.Logger
+}
+
+const (
+	defaultGrace      = 30 * time.Second
+	defaultVisibility = 30 * time.Second
+	minVisibility     = time.Millisecond
+
+	// serviceVisibilityLimit stands in for the limit of a queue that states none.
+	serviceVisibilityLimit = 12 * time.Hour
+)
+
+// resolve checks c and fills in its defaults, some of them from the queue's.
+func (c Config) resolve(queue leaseq.Config) (Config, error) {
+	limit := visibilityLimit(queue)
+	c.VisibilityTimeout = cmp.Or(c.VisibilityTimeout, queue.VisibilityTimeout, min(defaultVisibility, limit))
+	switch {
+	case c.Concurrency < 0:
+		return c, invalid("Concurrency is %d, want 0 or more", c.Concurrency)
+	case c.ShutdownGrace < 0:
+		return c, invalid("ShutdownGrace is %v, want 0 or more", c.ShutdownGrace)
+	case c.VisibilityTimeout < minVisibility || c.VisibilityTimeout > limit:
+		return c, invalid("VisibilityTimeout is %v, want %v to %v", c.VisibilityTimeout, minVisibility, limit)
+	}
+	c.Concurrency = cmp.Or(c.Concurrency, 1)
+	c.ShutdownGrace = cmp.Or(c.ShutdownGrace, defaultGrace)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Backoff == nil {
+		c.Backoff = handlerBackoff.delay
+	}
+	return c, nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("worker: %w: %s", leaseq.ErrInvalidArgument, fmt.Sprintf(format, args...))
+}
+
+// configOf returns the queue's present Config, or the zero one if it tells none.
+func configOf[T any](q leaseq.Interface[T]) leaseq.Config {
+	if c, ok := q.(leaseq.Configured); ok {
+		return c.Config()
+	}
+	return leaseq.Config{}
+}
+
+func visibilityLimit(queue leaseq.Config) time.Duration {
+	return cmp.Or(queue.Limits.VisibilityTimeout, serviceVisibilityLimit)
+}
+
+// A backoff doubles from first to most.
+type backoff struct{ first, most time.Duration }
+
+var (
+	handlerBackoff = backoff{time.Second, 5 * time.Minute}
+	queueBackoff   = backoff{50 * time.Millisecond, 5 * time.Second}
+)
+
+// delay takes off up to a quarter at random: enough to spread out callers that
+// failed together, and little enough that delays still grow.
+func (b backoff) delay(attempt int) time.Duration {
+	d := b.first
+	for ; attempt > 1 && d < b.most; attempt-- {
+		d *= 2
+	}
+	d = min(d, b.most)
+	return d - rand.N(d/4)
+}
