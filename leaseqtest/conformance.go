@@ -1,0 +1,209 @@
+package leaseqtest
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/leaseq/leaseq"
+)
+
+// The service's limits, which are also the defaults of [leaseq.Limits].
+const (
+	serviceBatchSize  = 16
+	serviceBodySize   = 65536
+	serviceDelay      = 7 * 24 * time.Hour
+	serviceVisibility = 12 * time.Hour
+)
+
+// A Subject is a queue for [Conformance] to test.
+type Subject struct {
+	// Queue is empty and has default settings: no delay, no polling wait, a
+	// visibility timeout of 30 s and the service's limits.
+	Queue leaseq.Interface[string]
+
+	// Advance passes time on the queue's clock: a mock's Add, or [time.Sleep].
+	Advance func(time.Duration)
+
+	// Slack is how far from its deadline a timed change may show; 1 s suits a
+	// service in real time. Default: 0, exact to the millisecond, for a mock clock.
+	Slack time.Duration
+
+	// BestEffortOrder skips the rules on priority and send order. Default: false.
+	BestEffortOrder bool
+}
+
+// Conformance holds a queue to the contract of [leaseq.Interface]. Each rule is
+// a subtest, named for what it requires, and calls open for a fresh [Subject].
+// To run the rules in parallel, open calls t.Parallel.
+//
+// The rules ask only for what the hosted service can do too: durations in whole
+// seconds, timestamps in milliseconds, a visibility of 0 that may last 1 s, and
+// no receipts from SendBatch. Those for [leaseq.Releaser] and
+// [leaseq.DeadLetterer] are skipped where the queue does not support them.
+func Conformance(t *testing.T, open func(t *testing.T) Subject) {
+	t.Helper()
+	for _, r := range contract {
+		t.Run(r.name, func(t *testing.T) { r.check(newTrial(t, open(t))) })
+	}
+}
+
+// A trial is one rule's run. Its methods stop the test at the first surprise.
+type trial struct {
+	testing.TB
+	Subject
+	ctx context.Context
+
+	// span is the length of the rule's leases and delays: whole seconds, and
+	// long enough that half of it is outside the slack.
+	span time.Duration
+}
+
+type delivery = leaseq.Delivery[string]
+
+func newTrial(t testing.TB, s Subject) *trial {
+	t.Helper()
+	if s.Queue == nil || s.Advance == nil || s.Slack < 0 {
+		t.Fatal("leaseqtest.Conformance: a Subject needs a Queue, an Advance and a Slack of 0 or more")
+	}
+	span := 2*time.Second + 4*(s.Slack+time.Second-1).Truncate(time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*patience+5*span)
+	t.Cleanup(cancel)
+	return &trial{TB: t, Subject: s, ctx: ctx, span: span}
+}
+
+func (t *trial) ok(what string, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%s: %v", what, err)
+	}
+}
+
+func (t *trial) fails(what string, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("%s: the error is %v, want %v", what, err, want)
+	}
+}
+
+func equal[V comparable](t *trial, what string, got, want V) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s is %s, want %s", what, quote(got), quote(want))
+	}
+}
+
+// tolerance is the slack, or the resolution of the service's timestamps.
+func (t *trial) tolerance() time.Duration { return max(t.Slack, time.Millisecond) }
+
+func (t *trial) near(what string, got, want time.Time) {
+	t.Helper()
+	if got.Sub(want).Abs() > t.tolerance() {
+		t.Fatalf("%s is %v, want %v", what, got, want)
+	}
+}
+
+func (t *trial) send(body string, opts ...leaseq.SendOption) leaseq.Sent {
+	t.Helper()
+	sent, err := t.Queue.Send(t.ctx, body, opts...)
+	t.ok("Send", err)
+	return sent
+}
+
+// ready is the wait for a message that should be there already.
+func (t *trial) ready() leaseq.ReceiveOption { return leaseq.WithWait(2 * t.Slack) }
+
+// receive leases a message for one span.
+func (t *trial) receive() delivery {
+	t.Helper()
+	d, err := t.Queue.Receive(t.ctx, t.ready(), leaseq.WithVisibility(t.span))
+	t.ok("Receive", err)
+	return d
+}
+
+// lease sends a message and receives it.
+func (t *trial) lease(body string) delivery {
+	t.Helper()
+	t.send(body)
+	return t.receive()
+}
+
+func (t *trial) expectNothing(when string) {
+	t.Helper()
+	d, err := t.Queue.Receive(t.ctx, leaseq.WithWait(0))
+	if err == nil {
+		t.Fatalf("%s, Receive gave %s, want %v", when, quote(d.Body), leaseq.ErrEmpty)
+	}
+	t.fails("Receive "+when, err, leaseq.ErrEmpty)
+}
+
+// pass lets d go by, and the slack too.
+func (t *trial) pass(d time.Duration) { t.Advance(d + t.Slack) }
+
+// receiveAfter expects a message to stay hidden for d, and no longer.
+func (t *trial) receiveAfter(d time.Duration) delivery {
+	t.Helper()
+	t.Advance(d - t.tolerance())
+	t.expectNothing("just before the deadline")
+	t.pass(t.tolerance())
+	return t.receive()
+}
+
+func (t *trial) expectRefused(what string, r leaseq.Receipt, want error) {
+	t.Helper()
+	_, err := t.Queue.ChangeVisibility(t.ctx, r, t.span)
+	t.fails("ChangeVisibility with "+what, err, want)
+	t.fails("Delete with "+what, t.Queue.Delete(t.ctx, r), want)
+}
+
+// A poll is a Receive on another goroutine.
+type poll struct {
+	done chan struct{}
+	got  delivery
+	err  error
+}
+
+// block starts a Receive, and expects it not to return by itself. The interface
+// cannot tell when the call is waiting, so the rules hold whether it is yet or not.
+func (t *trial) block(ctx context.Context, opts ...leaseq.ReceiveOption) *poll {
+	t.Helper()
+	p := &poll{done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
+		p.got, p.err = t.Queue.Receive(ctx, opts...)
+	}()
+	if p.endsWithin(glance) {
+		t.Fatalf("Receive did not wait: it gave %s and the error %v", quote(p.got.Body), p.err)
+	}
+	return p
+}
+
+// glance is how long, in real time, a call is watched to see that it waits.
+const glance = 10 * time.Millisecond
+
+func (p *poll) endsWithin(d time.Duration) bool {
+	select {
+	case <-p.done:
+		return true
+	case <-time.After(d):
+		return false
+	}
+}
+
+func (t *trial) await(p *poll) (delivery, error) {
+	t.Helper()
+	if !p.endsWithin(patience) {
+		t.Fatalf("Receive is still blocked after %v", patience)
+	}
+	return p.got, p.err
+}
+
+// needs skips the rule if err says that the queue lacks the method.
+func (t *trial) needs(method string, err error) {
+	t.Helper()
+	if errors.Is(err, errors.ErrUnsupported) {
+		t.Skip("the queue does not support " + method)
+	}
+	t.ok(method, err)
+}

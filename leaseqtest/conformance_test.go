@@ -1,0 +1,127 @@
+package leaseqtest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/leaseq/leaseq"
+)
+
+func TestTheInMemoryQueueConforms(t *testing.T) {
+	Conformance(t, func(t *testing.T) Subject {
+		t.Parallel()
+		q, mock := New[string](t, leaseq.Config{})
+		return Subject{Queue: q, Advance: mock.Add}
+	})
+}
+
+// brokenRules returns the failures of a wrapped queue, run on a bubble's time as
+// a live service is run on real time.
+func brokenRules(t *testing.T, s Subject, wrap func(leaseq.Interface[string]) leaseq.Interface[string]) []string {
+	var failures []string
+	for _, r := range contract {
+		synctest.Test(t, func(t *testing.T) {
+			q, err := leaseq.New[string](leaseq.Config{})
+			noError(t, err)
+			defer q.Close()
+			s.Queue, s.Advance = wrap(q), time.Sleep
+			if failure := failureOf(t, func(t testing.TB) { r.check(newTrial(t, s)) }); failure != "" {
+				failures = append(failures, r.name+": "+failure)
+			}
+		})
+	}
+	return failures
+}
+
+// A flawed queue has one flaw, or none if that is "".
+type flawed struct {
+	leaseq.Interface[string]
+	flaw string
+}
+
+func (q flawed) Send(ctx context.Context, body string, opts ...leaseq.SendOption) (leaseq.Sent, error) {
+	switch q.flaw {
+	case "trims bodies":
+		body = strings.TrimSpace(body)
+	case "ignores priority":
+		opts = append(slices.Clip(opts), leaseq.WithPriority(8))
+	case "ignores its context":
+		ctx = context.WithoutCancel(ctx)
+	}
+	return q.Interface.Send(ctx, body, opts...)
+}
+
+func (q flawed) Receive(ctx context.Context, opts ...leaseq.ReceiveOption) (delivery, error) {
+	switch q.flaw {
+	case "never waits":
+		opts = append(slices.Clip(opts), leaseq.WithWait(0))
+	case "ends leases early":
+		opts = append(slices.Clip(opts), leaseq.WithVisibility(1999*time.Millisecond))
+	}
+	return q.Interface.Receive(ctx, opts...)
+}
+
+func (q flawed) Delete(ctx context.Context, r leaseq.Receipt) error {
+	if q.flaw == "deletes nothing" {
+		return errOf(q.ChangeVisibility(ctx, r, time.Second))
+	}
+	err := q.Interface.Delete(ctx, r)
+	if q.flaw == "accepts stale receipts" && errors.Is(err, leaseq.ErrStaleReceipt) {
+		return nil
+	}
+	return err
+}
+
+func TestTheContractCatchesEachFlaw(t *testing.T) {
+	for flaw, rule := range map[string]string{
+		"":                       "",
+		"trims bodies":           "a message arrives as it was sent",
+		"ignores priority":       "the best priority comes first",
+		"ignores its context":    "a context that has ended",
+		"never waits":            "a Send wakes a blocked Receive",
+		"ends leases early":      "a received message is hidden until its lease ends",
+		"deletes nothing":        "a deleted message never returns",
+		"accepts stale receipts": "a lapsed receipt is stale",
+	} {
+		failures := brokenRules(t, Subject{}, func(q leaseq.Interface[string]) leaseq.Interface[string] { return flawed{q, flaw} })
+		caught := slices.ContainsFunc(failures, func(f string) bool { return strings.HasPrefix(f, rule) })
+		if caught != (flaw != "") {
+			t.Errorf("with the flaw %q, want the rule %q broken; the failures are %q", flaw, rule, failures)
+		}
+	}
+}
+
+// distant has the hosted service's latency, and its shortest visibility.
+type distant struct{ leaseq.Interface[string] }
+
+const oneWay = 80 * time.Millisecond
+
+func (q distant) Receive(ctx context.Context, opts ...leaseq.ReceiveOption) (delivery, error) {
+	time.Sleep(oneWay)
+	defer time.Sleep(oneWay)
+	return q.Interface.Receive(ctx, opts...)
+}
+
+func (q distant) ChangeVisibility(ctx context.Context, r leaseq.Receipt, d time.Duration) (leaseq.Lease, error) {
+	time.Sleep(oneWay)
+	defer time.Sleep(oneWay)
+	if d == 0 {
+		d = time.Second
+	}
+	return q.Interface.ChangeVisibility(ctx, r, d)
+}
+
+func TestSlackAllowsForTheLatencyOfAService(t *testing.T) {
+	wrap := func(q leaseq.Interface[string]) leaseq.Interface[string] { return distant{q} }
+	if failures := brokenRules(t, Subject{Slack: time.Second, BestEffortOrder: true}, wrap); len(failures) > 0 {
+		t.Errorf("with slack, the failures are %q", failures)
+	}
+	if len(brokenRules(t, Subject{}, wrap)) == 0 {
+		t.Error("without slack, no rule failed")
+	}
+}
