@@ -1,0 +1,106 @@
+package main
+
+import (
+	"errors"
+	"image/color"
+	"math"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+)
+
+// marks tell the peers apart by shape as well as by colour (Okabe and Ito's palette).
+var marks = []draw.GlyphStyle{
+	{Shape: draw.RingGlyph{}, Color: color.Black},
+	{Shape: draw.BoxGlyph{}, Color: color.RGBA{0x56, 0xb4, 0xe9, 0xff}},
+	{Shape: draw.CircleGlyph{}, Color: color.RGBA{0x00, 0x72, 0xb2, 0xff}},
+	{Shape: draw.PyramidGlyph{}, Color: color.RGBA{0x00, 0x9e, 0x73, 0xff}},
+	{Shape: draw.CircleGlyph{}, Color: color.RGBA{0xe6, 0x9f, 0x00, 0xff}},
+	{Shape: draw.BoxGlyph{}, Color: color.RGBA{0xcc, 0x79, 0xa7, 0xff}},
+	{Shape: draw.PyramidGlyph{}, Color: color.RGBA{0xd5, 0x5e, 0x00, 0xff}},
+	{Shape: draw.SquareGlyph{}, Color: color.Black},
+	{Shape: draw.TriangleGlyph{}, Color: color.Black},
+}
+
+// A chart has a line for each timed row, and on it a mark for each peer at leaseq's lead over it.
+type chart struct {
+	lines []plot.Tick // from the top down
+	peers []string
+	leads map[string]plotter.XYs
+}
+
+func (r *results) chart() chart {
+	c := chart{leads: map[string]plotter.XYs{}}
+	var y float64
+	for _, s := range r.sections {
+		for _, w := range s.workloads {
+			row := &w.rows[0]
+			if row.unit != duration && row.unit != rate {
+				continue
+			}
+			y--
+			c.lines = append(c.lines, plot.Tick{Value: y, Label: row.label})
+			for _, e := range w.entrants {
+				if lead, ok := r.lead(cell{row, e.name}); ok {
+					if c.leads[e.name] == nil {
+						c.peers = append(c.peers, e.name)
+					}
+					c.leads[e.name] = append(c.leads[e.name], plotter.XY{X: lead, Y: y})
+				}
+			}
+		}
+		y -= 0.7 // A gap between sections.
+	}
+	return c
+}
+
+// drawChart writes the chart in the format that path's extension names.
+func (r *results) drawChart(path string) error {
+	c := r.chart()
+	if len(c.peers) == 0 {
+		return errors.New("the chart needs a timed workload with leaseq and another peer")
+	}
+	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
+	p := plot.New()
+	p.Title.Text = "How many times faster leaseq is than each peer"
+	p.Title.Padding = 8
+	p.X.Label.Text = "The peer's time over leaseq's. Left of the line, the peer is faster."
+	p.X.Scale = plot.LogScale{}
+	p.X.Tick.Marker = plot.TickerFunc(decades)
+	p.Y.Tick.Marker = plot.ConstantTicks(c.lines)
+	p.Y.Tick.Length, p.Y.Width = 0, 0
+	p.Legend.Padding, p.Legend.YOffs = 3, 6
+	p.Legend.TextStyle.Font.Size = p.Y.Tick.Label.Font.Size
+
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xdd}, color.Gray{0xdd}
+	even, err := plotter.NewLine(plotter.XYs{{X: 1, Y: -0.5}, {X: 1, Y: c.lines[len(c.lines)-1].Value - 0.5}})
+	if err != nil {
+		return err
+	}
+	p.Add(grid, even)
+	for i, name := range c.peers {
+		dots, err := plotter.NewScatter(c.leads[name])
+		if err != nil {
+			return err
+		}
+		dots.GlyphStyle = marks[i%len(marks)]
+		dots.Radius = 4
+		p.Add(dots)
+		p.Legend.Add(name, dots)
+	}
+	p.X.Min, p.X.Max = p.X.Min/1.5, p.X.Max*1.5
+	return p.Save(9*vg.Inch, vg.Inch+vg.Length(max(len(c.lines), len(c.peers)))*20, path)
+}
+
+func decades(low, high float64) []plot.Tick {
+	var ticks []plot.Tick
+	for exponent := math.Ceil(math.Log10(low)); exponent <= math.Log10(high); exponent++ {
+		v := math.Pow(10, exponent)
+		ticks = append(ticks, plot.Tick{Value: v, Label: rounded(v) + "×"})
+	}
+	return ticks
+}

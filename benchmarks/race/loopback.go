@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+)
+
+// mostClients is the number of connections that a loopback keeps open.
+const mostClients = 16
+
+// A loopback is a server on 127.0.0.1 and the plain client that every HTTP peer is called through.
+type loopback struct {
+	server *httptest.Server
+}
+
+func newLoopback(h http.Handler) loopback {
+	server := httptest.NewServer(h)
+	server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = mostClients
+	return loopback{server}
+}
+
+// call returns the reply's body, or an error unless the status is a success.
+func (l loopback) call(method, path, contentType, body string) (string, error) {
+	req, err := http.NewRequest(method, l.server.URL+path, strings.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	if body != "" {
+		req.Header.Set("Content-Type", contentType)
+	}
+	resp, err := l.server.Client().Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	reply, err := io.ReadAll(resp.Body)
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		return "", fmt.Errorf("%s %s: %s: %s", method, path, resp.Status, reply)
+	}
+	return string(reply), err
+}
+
+func (l loopback) close() error {
+	l.server.Close()
+	return nil
+}
+
+// between returns the text from after the first open to the next end, or "".
+// An XML decoder would bill the server for the client's time, and no value read here is escaped.
+func between(reply, open, end string) string {
+	_, rest, _ := strings.Cut(reply, open)
+	text, _, _ := strings.Cut(rest, end)
+	return text
+}
+
+var emptyHandlerPeer = &peer{
+	name: "net/http",
+	note: "The floor: the three requests that leaseq gets, answered by a handler that does nothing. The messages stay in the client.",
+	open: func(s setup) (queue, error) {
+		l := newLoopback(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+		return &emptyHandler{mnsQueue{s.bodies, l}, make(chan int, s.capacity)}, nil
+	},
+}
+
+type emptyHandler struct {
+	mns  mnsQueue
+	sent chan int
+}
+
+func (e *emptyHandler) send(number int) error {
+	e.sent <- number
+	return e.mns.send(number)
+}
+
+func (e *emptyHandler) take() (int, error) {
+	_, err := e.mns.take()
+	return <-e.sent, err
+}
+
+func (e *emptyHandler) left() (int, error) { return len(e.sent), nil }
+
+func (e *emptyHandler) close() error { return e.mns.close() }

@@ -1,0 +1,104 @@
+// Race runs leaseq against its peers, checks that every message arrives exactly
+// once, and prints the medians as Markdown. A full race also writes them, and a
+// chart, to the docs. Run it in benchmarks/:
+//
+//	go run ./race
+//	go run ./race -workloads '^cycle$' -peers 'leaseq|workqueue' -rounds 9
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"runtime/pprof"
+	"time"
+)
+
+type options struct {
+	track
+	workloads, peers regexp.Regexp
+	rounds           int
+	profile          string
+	docs             string // "" to only print
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(background, os.Interrupt)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "race:", err)
+		os.Exit(1)
+	}
+}
+
+func parse(args []string) (*options, error) {
+	var o options
+	all := regexp.MustCompile("")
+	flags := flag.NewFlagSet("race", flag.ExitOnError)
+	flags.TextVar(&o.workloads, "workloads", all, "run the workloads whose names match this `regexp` (default all)")
+	flags.TextVar(&o.peers, "peers", all, "run the peers whose names match this `regexp` (default all)")
+	flags.IntVar(&o.rounds, "rounds", 3, "how many times to run each peer on each workload")
+	flags.Float64Var(&o.scale, "scale", 1, "multiply the numbers of messages by this")
+	flags.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile, tagged with workload and peer, to this `file`")
+	flags.StringVar(&o.dir, "dir", ".", "keep the durable queues' files under this `folder`, which should be on a real disk")
+	flags.StringVar(&o.docs, "docs", "", "write "+pageName+" and "+chartName+" in this `folder` (default ../docs for a full race; a partial one only prints)")
+	switch err := flags.Parse(args); {
+	case err != nil:
+		return nil, err
+	case flags.NArg() > 0:
+		return nil, fmt.Errorf("unexpected argument %q: choose with -workloads and -peers", flags.Arg(0))
+	case o.rounds < 1:
+		return nil, fmt.Errorf("-rounds is %d, and must be at least 1", o.rounds)
+	case !(o.scale > 0 && o.scale <= maxScale):
+		return nil, fmt.Errorf("-scale is %v, and must be above 0 and at most %d", o.scale, maxScale)
+	}
+	o.patience = time.Duration(max(1, o.scale) * float64(2*time.Minute))
+	if full := o.workloads.String() == "" && o.peers.String() == "" && o.scale == 1 && o.profile == ""; full && o.docs == "" {
+		o.docs = "../docs"
+	}
+	return &o, nil
+}
+
+// maxScale keeps the largest workload within maxBodies.
+const maxScale = 5
+
+func run(ctx context.Context, args []string, out, progress io.Writer) error {
+	o, err := parse(args)
+	if err != nil {
+		return err
+	}
+	sections := choose(course, &o.workloads, &o.peers)
+	if len(sections) == 0 {
+		return errors.New("-workloads and -peers match nothing; benchmarks/README.md lists the names")
+	}
+	if o.docs != "" {
+		if _, _, err := readPage(o.docs); err != nil { // Better now than after minutes of racing.
+			return err
+		}
+	}
+	if o.profile != "" {
+		file, err := os.Create(o.profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	r, err := o.race(ctx, sections, o.rounds, progress)
+	if err != nil {
+		return err
+	}
+	if _, err := io.WriteString(out, r.markdown()); err != nil || o.docs == "" {
+		return err
+	}
+	return r.publish(o.docs)
+}

@@ -1,0 +1,163 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	_ "github.com/mattn/go-sqlite3" // The driver that goqite's docs use.
+	"maragu.dev/goqite"
+	"maragu.dev/goqite/jobs"
+)
+
+const (
+	goqiteModule = "maragu.dev/goqite"
+	goqitePoll   = time.Millisecond
+	goqiteJob    = "race"
+)
+
+var goqitePeer = &peer{
+	name: "goqite", module: goqiteModule, copiesBodies: true,
+	note: "Leases, delays and priorities, as SQL transactions on SQLite in memory: mattn/go-sqlite3, one connection, the statement cache on. " +
+		"Receivers poll every 1 ms. Its memory is SQLite's pages, and its allocations leave out those made in C.",
+	open: func(s setup) (queue, error) { return openGoqite(s, ":memory:") },
+}
+
+var goqiteFilePeer = &peer{
+	name: "goqite", module: goqiteModule,
+	note: "SQLite with WAL and synchronous=FULL: one sync a transaction, and one transaction at a time. A batch is 16 statements in one transaction.",
+	open: func(s setup) (queue, error) { return openGoqite(s, filepath.Join(s.dir, "goqite.db")) },
+}
+
+var goqiteJobsPeer = &peer{
+	name: "goqite", module: goqiteModule,
+	note: "Its job runner, on SQLite in memory. It decodes each job with gob, and sleeps for its 1 ms poll whenever every handler is busy.",
+	open: func(s setup) (queue, error) {
+		g, err := openGoqite(s, ":memory:")
+		return goqiteJobs{g}, err
+	},
+}
+
+// goqiteSchema reads the schema from goqite's source, since the package does not export it.
+var goqiteSchema = sync.OnceValues(func() ([]byte, error) {
+	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", goqiteModule).Output()
+	if err != nil {
+		return nil, fmt.Errorf("find goqite's schema (run the race inside benchmarks/): %w", err)
+	}
+	return os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), "schema_sqlite.sql"))
+})
+
+type goqiteQueue struct {
+	bodies
+	db *sql.DB
+	q  *goqite.Queue
+}
+
+func openGoqite(s setup, path string) (*goqiteQueue, error) {
+	schema, err := goqiteSchema()
+	if err != nil {
+		return nil, err
+	}
+	db, err := sql.Open("sqlite3", path+"?_journal=WAL&_sync=FULL&_timeout=5000&_stmt_cache_size=32")
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(1)
+	if _, err := db.Exec(string(schema)); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &goqiteQueue{s.bodies, db, goqite.New(goqite.NewOpts{DB: db, Name: "race", Timeout: leaseTime})}, nil
+}
+
+func (g *goqiteQueue) send(number int) error {
+	return g.q.Send(background, goqite.Message{Body: g.bodyBytes(number)})
+}
+
+func (g *goqiteQueue) schedule(number int, delay time.Duration, priority int) error {
+	return g.q.Send(background, goqite.Message{Body: g.bodyBytes(number), Delay: delay, Priority: usualPriority - priority})
+}
+
+func (g *goqiteQueue) take() (int, error) {
+	msg, err := g.q.ReceiveAndWait(background, goqitePoll)
+	if err != nil {
+		return 0, err
+	}
+	return numberOf(msg.Body), g.q.Delete(background, msg.ID)
+}
+
+// batch runs step batchSize times in one transaction.
+func (g *goqiteQueue) batch(step func(tx *sql.Tx, i int) error) error {
+	tx, err := g.db.Begin()
+	if err != nil {
+		return err
+	}
+	for i := range batchSize {
+		if err := step(tx, i); err != nil {
+			return errors.Join(err, tx.Rollback())
+		}
+	}
+	return tx.Commit()
+}
+
+func (g *goqiteQueue) sendBatch(first int) error {
+	return g.batch(func(tx *sql.Tx, i int) error {
+		return g.q.SendTx(background, tx, goqite.Message{Body: g.bodyBytes(first + i)})
+	})
+}
+
+func (g *goqiteQueue) takeBatch(numbers *[batchSize]int) error {
+	var ids [batchSize]goqite.ID
+	err := g.batch(func(tx *sql.Tx, i int) error {
+		msg, err := g.q.ReceiveTx(background, tx)
+		if err != nil {
+			return err
+		}
+		if msg == nil {
+			return fmt.Errorf("%w: a batch held %d of %d messages", errLost, i, batchSize)
+		}
+		numbers[i], ids[i] = numberOf(msg.Body), msg.ID
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return g.batch(func(tx *sql.Tx, i int) error { return g.q.DeleteTx(background, tx, ids[i]) })
+}
+
+func (g *goqiteQueue) hiddenBytes() (n int, err error) {
+	err = g.db.QueryRow(`select page_count * page_size from pragma_page_count, pragma_page_size`).Scan(&n)
+	return n, err
+}
+
+func (g *goqiteQueue) left() (n int, err error) {
+	err = g.db.QueryRow(`select count(*) from goqite where received > 0 or timeout <= strftime('%Y-%m-%dT%H:%M:%fZ')`).Scan(&n)
+	return n, err
+}
+
+func (g *goqiteQueue) close() error { return g.db.Close() }
+
+// goqiteJobs sends its messages as jobs, which is the form that the runner reads.
+type goqiteJobs struct{ *goqiteQueue }
+
+func (g goqiteJobs) send(number int) error {
+	_, err := jobs.Create(background, g.q, goqiteJob, goqite.Message{Body: g.bodyBytes(number)})
+	return err
+}
+
+func (g goqiteJobs) run(ctx context.Context, handlers int, handle func(int)) error {
+	// Each job leaves a goroutine asleep for most of Extend. A short one keeps them out of later trials.
+	r := jobs.NewRunner(jobs.NewRunnerOpts{Queue: g.q, Limit: handlers, PollInterval: goqitePoll, Extend: time.Second})
+	r.Register(goqiteJob, func(_ context.Context, body []byte) error {
+		handle(numberOf(body))
+		return nil
+	})
+	r.Start(ctx)
+	return nil
+}

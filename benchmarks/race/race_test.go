@@ -1,0 +1,119 @@
+package main
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func smallTrack(t *testing.T) track {
+	return track{scale: 0.0001, dir: t.TempDir(), patience: time.Minute}
+}
+
+func TestEveryPeerFinishesEachOfItsWorkloads(t *testing.T) {
+	for _, s := range course {
+		for _, w := range s.workloads {
+			for _, e := range w.entrants {
+				t.Run(w.name+"/"+e.name, func(t *testing.T) {
+					figures, err := smallTrack(t).run(t.Context(), w, e)
+					if err != nil {
+						t.Fatal(err)
+					}
+					if len(figures) != len(w.rows) {
+						t.Fatalf("got %d figures for %d rows", len(figures), len(w.rows))
+					}
+				})
+			}
+		}
+	}
+}
+
+// faultyQueue sends one message a wrong number of times, and is otherwise leaseq.
+type faultyQueue struct {
+	*leaseqQueue
+	victim, copies int
+}
+
+func (f faultyQueue) send(number int) error {
+	copies := 1
+	if number == f.victim {
+		copies = f.copies
+	}
+	for range copies {
+		if err := f.leaseqQueue.send(number); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f faultyQueue) schedule(number int, delay time.Duration, priority int) error {
+	if number == f.victim {
+		return f.send(number)
+	}
+	return f.leaseqQueue.schedule(number, delay, priority)
+}
+
+func (f faultyQueue) sendBatch(first int) error {
+	for i := range batchSize {
+		if err := f.send(first + i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestEveryWorkloadCatchesALostOrRepeatedMessage(t *testing.T) {
+	const messages = 64
+	faults := []struct {
+		name           string
+		victim, copies int
+		want           error
+	}{
+		{"nothing wrong", 7, 1, nil},
+		{"one lost", 7, 0, errLost},
+		{"one repeated", 7, 2, errRepeated},
+		{"the last repeated", messages - 1, 2, errRepeated},
+	}
+	for _, s := range course {
+		for _, w := range s.workloads {
+			for _, fault := range faults {
+				t.Run(w.name+"/"+fault.name, func(t *testing.T) {
+					faulty := leaseqPeer.variant(func(s setup) (queue, error) {
+						q, err := leaseqPeer.open(s)
+						return faultyQueue{q.(*leaseqQueue), fault.victim, fault.copies}, err
+					})
+					tr := smallTrack(t)
+					synctest.Test(t, func(t *testing.T) { // The wait for a lost message takes no time in a bubble.
+						_, err := tr.run(t.Context(), w, faulty.does(messages).past(batchSize).waking(1))
+						if !errors.Is(err, fault.want) {
+							t.Fatalf("got %v, want %v", err, fault.want)
+						}
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestTheLedgerMissesAMessageWhoseBodyWasDamaged(t *testing.T) {
+	b := newBodies(2)
+	for _, damaged := range []string{"", b.body(1)[1:], strings.Repeat("z", bodySize)} {
+		arrived := ledger{int32(numberOf(b.body(0))), int32(numberOf(damaged))}
+		if err := arrived.check(); !errors.Is(err, errLost) {
+			t.Errorf("body %q: got %v, want %v", damaged, err, errLost)
+		}
+	}
+}
+
+func TestEveryBodyCarriesItsNumber(t *testing.T) {
+	const n = 2 * million
+	b := newBodies(n)
+	for number := range n {
+		if numberOf(b.body(number)) != number || numberOf(b.bodyBytes(number)) != number {
+			t.Fatalf("body %d is %q", number, b.body(number))
+		}
+	}
+}
