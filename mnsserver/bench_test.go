@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -104,11 +105,29 @@ func (f fixture) onLoopback() string {
 	return "http://" + l.Addr().String()
 }
 
-// emptyHandler is the floor: it reads each request and answers nothing.
-func emptyHandler(b *testing.B) string {
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+func serveFunc(b *testing.B, handler http.HandlerFunc) string {
+	server := httptest.NewServer(handler)
 	b.Cleanup(server.Close)
 	return server.URL
+}
+
+// emptyHandler is the floor: it answers nothing.
+func emptyHandler(b *testing.B) string {
+	return serveFunc(b, func(http.ResponseWriter, *http.Request) {})
+}
+
+// cannedHandler replays a Server's own three replies: the floor for any server that speaks MNS.
+func cannedHandler(b *testing.B) string {
+	f := start(b, mnsserver.Config{})
+	replies := map[string]reply{http.MethodPost: f.send(strings.Repeat("x", 64))}
+	replies[http.MethodGet] = f.do("GET "+messages, "").is(http.StatusOK)
+	replies[http.MethodDelete] = f.do("DELETE "+messages+"?ReceiptHandle="+replies[http.MethodGet].field("ReceiptHandle"), "").is(http.StatusNoContent)
+	return serveFunc(b, func(w http.ResponseWriter, r *http.Request) {
+		canned := replies[r.Method]
+		maps.Copy(w.Header(), canned.Header())
+		w.WriteHeader(canned.Code)
+		_, _ = w.Write(canned.Body.Bytes())
+	})
 }
 
 // BenchmarkCycle times a cycle over loopback with a 64-byte body, the client's work included.
@@ -129,6 +148,7 @@ func BenchmarkCycle(b *testing.B) {
 			setUp func(*testing.B) cycler
 		}{
 			{"empty-handler", func(b *testing.B) cycler { return cycler{url: emptyHandler(b)} }},
+			{"canned-replies", func(b *testing.B) cycler { return cycler{url: cannedHandler(b)} }},
 			{"unsigned", func(b *testing.B) cycler { return cycler{url: start(b, mnsserver.Config{}).onLoopback()} }},
 			{"signed", func(b *testing.B) cycler {
 				return cycler{url: start(b, mnsserver.Config{Keys: keys}).onLoopback(), signed: true}

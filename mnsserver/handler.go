@@ -2,7 +2,6 @@ package mnsserver
 
 import (
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"math/rand/v2"
 	"net/http"
@@ -25,12 +24,18 @@ type exchange struct {
 	body      []byte
 }
 
+// Header values that every reply shares, so that none allocates them.
+var (
+	versionValue     = []string{mns.Version}
+	contentTypeValue = []string{mns.ContentType}
+)
+
 // ServeHTTP implements http.Handler. The paths it answers start with /queues.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{w: w, r: r, id: newRequestID()}
 	// Header.Set would capitalise the names, and the Python SDK would miss them.
 	w.Header()[mns.HeaderRequestID] = []string{x.id}
-	w.Header()[mns.HeaderVersion] = []string{mns.Version}
+	w.Header()[mns.HeaderVersion] = versionValue
 	if err := s.handle(x); err != nil {
 		reply := *s.wireError(x, err)
 		reply.RequestID, reply.HostID = x.id, x.origin()
@@ -148,7 +153,7 @@ func (x *exchange) reply(status int, doc mns.Document) {
 	buf := replyBuffers.Get().(*[]byte)
 	defer replyBuffers.Put(buf)
 	*buf = mns.Append((*buf)[:0], doc)
-	x.w.Header()["Content-Type"] = []string{mns.ContentType}
+	x.w.Header()["Content-Type"] = contentTypeValue
 	x.w.Header()["Content-Length"] = []string{strconv.Itoa(len(*buf))}
 	x.w.WriteHeader(status)
 	_, _ = x.w.Write(*buf)
@@ -181,5 +186,5 @@ func newRequestID() string {
 	var id [12]byte
 	binary.BigEndian.PutUint64(id[:], rand.Uint64())
 	binary.BigEndian.PutUint32(id[8:], rand.Uint32())
-	return strings.ToUpper(hex.EncodeToString(id[:]))
+	return mns.UpperHex(id[:])
 }

@@ -152,7 +152,7 @@ func TestAttributesFromGoAreUserPropertiesEvenWithAMisusedReservedName(t *testin
 	f := start(t, mnsserver.Config{})
 	_, err := f.q.Send(t.Context(), "", leaseq.WithAttributes(map[string]string{"a": "x", "mns:type:a": "NUMBER", "mns:system:b": "y"}))
 	check(t, err)
-	want := mns.UserProperties{
+	want := []mns.Property{
 		{Name: "a", Value: "x", Type: mns.String},
 		{Name: "mns:system:b", Value: "y", Type: mns.String},
 		{Name: "mns:type:a", Value: "NUMBER", Type: mns.String},

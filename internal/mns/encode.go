@@ -1,51 +1,165 @@
 package mns
 
-import (
-	"bufio"
-	"bytes"
-	"encoding/xml"
-	"fmt"
-	"sync"
-	"unicode/utf8"
-)
+import "strconv"
 
 // A Document is a pointer to one of this package's request or reply types.
 type Document interface {
 	root() string // the name of the root element
+	appendContent(b buffer) buffer
 }
-
-// writers spares each xml.Encoder its own 4 KiB buffer: it adopts a bufio.Writer.
-var writers = sync.Pool{New: func() any { return bufio.NewWriter(nil) }}
 
 // Append appends doc to dst as XML, with a prolog and the namespace. A
 // character that XML cannot carry becomes U+FFFD, so the caller must first pass
 // users' text through [CheckText].
 func Append(dst []byte, doc Document) []byte {
-	buf := bytes.NewBuffer(append(dst, `<?xml version="1.0" encoding="UTF-8"?>`...))
-	w := writers.Get().(*bufio.Writer)
-	w.Reset(buf)
-	root := xml.StartElement{Name: xml.Name{Space: Namespace, Local: doc.root()}}
-	if err := xml.NewEncoder(w).EncodeElement(doc, root); err != nil {
-		panic(err) // every Document type marshals, and a Buffer takes every write
-	}
-	w.Reset(nil)
-	writers.Put(w)
-	return buf.Bytes()
+	b := buffer(dst).raw(`<?xml version="1.0" encoding="UTF-8"?><`).raw(doc.root()).raw(` xmlns="` + Namespace + `">`)
+	return doc.appendContent(b).close(doc.root())
 }
 
-// CheckText returns an error if XML 1.0 cannot carry s, even escaped: that is,
-// if s has invalid UTF-8, U+FFFE, U+FFFF, or a C0 control other than tab, LF and CR.
-func CheckText(s string) error {
-	for i, r := range s {
-		switch {
-		case r >= ' ' && r < utf8.RuneError, r == '\t', r == '\n', r == '\r', r > 0xFFFF:
-		case r != utf8.RuneError:
-			return fmt.Errorf("XML cannot carry %U, at byte %d", r, i)
-		default:
-			if _, size := utf8.DecodeRuneInString(s[i:]); size == 1 {
-				return fmt.Errorf("XML cannot carry invalid UTF-8, at byte %d", i)
-			}
-		}
+// A buffer is XML being written. It stands in for xml.Encoder, whose reflection
+// and rune-by-rune escaping were the largest part of a server's own time.
+type buffer []byte
+
+func (b buffer) raw(s string) buffer      { return append(b, s...) }
+func (b buffer) open(name string) buffer  { return b.raw("<").raw(name).raw(">") }
+func (b buffer) close(name string) buffer { return b.raw("</").raw(name).raw(">") }
+
+func (b buffer) text(name, value string) buffer {
+	return buffer(appendEscaped(b.open(name), value)).close(name)
+}
+
+func (b buffer) number(name string, n int64) buffer {
+	return buffer(strconv.AppendInt(b.open(name), n, 10)).close(name)
+}
+
+func (b buffer) optionalText(name, value string) buffer {
+	if value == "" {
+		return b
 	}
-	return nil
+	return b.text(name, value)
+}
+
+func (b buffer) optionalNumber(name string, n *int) buffer {
+	if n == nil {
+		return b
+	}
+	return b.number(name, int64(*n))
+}
+
+// each writes one element with that name for each item.
+func each[T any](b buffer, name string, items []T, content func(*T, buffer) buffer) buffer {
+	for i := range items {
+		b = content(&items[i], b.open(name)).close(name)
+	}
+	return b
+}
+
+func (m *Outgoing) appendContent(b buffer) buffer {
+	if m.MessageBody != nil {
+		b = b.text("MessageBody", *m.MessageBody)
+	}
+	return m.appendProperties(b.optionalNumber("DelaySeconds", m.DelaySeconds).optionalNumber("Priority", m.Priority))
+}
+
+func (m *Sent) appendContent(b buffer) buffer {
+	return b.optionalText("MessageId", m.MessageID).
+		optionalText("MessageBodyMD5", m.MessageBodyMD5).
+		optionalText("ReceiptHandle", m.ReceiptHandle).
+		optionalText("ErrorCode", string(m.ErrorCode)).
+		optionalText("ErrorMessage", m.ErrorMessage)
+}
+
+func (m *Message) appendContent(b buffer) buffer {
+	b = b.text("MessageId", m.MessageID).
+		optionalText("ReceiptHandle", m.ReceiptHandle).
+		text("MessageBodyMD5", m.MessageBodyMD5).
+		text("MessageBody", m.MessageBody).
+		number("EnqueueTime", m.EnqueueTime)
+	if m.ReceiptHandle != "" {
+		b = b.number("NextVisibleTime", m.NextVisibleTime)
+	}
+	return m.appendProperties(b.number("FirstDequeueTime", m.FirstDequeueTime).
+		number("DequeueCount", int64(m.DequeueCount)).
+		number("Priority", int64(m.Priority)))
+}
+
+func (p *Properties) appendProperties(b buffer) buffer {
+	return b.properties("UserProperties", "PropertyValue", p.UserProperties).
+		properties("SystemProperties", "SystemPropertyValue", p.SystemProperties).
+		optionalText("MessageGroupId", p.MessageGroupID)
+}
+
+func (b buffer) properties(list, item string, properties []Property) buffer {
+	if len(properties) == 0 {
+		return b
+	}
+	return each(b.open(list), item, properties, func(p *Property, b buffer) buffer {
+		return b.text("Name", p.Name).text("Value", p.Value).text("Type", string(p.Type))
+	}).close(list)
+}
+
+func (m *OutgoingBatch) appendContent(b buffer) buffer {
+	return each(b, "Message", m.Messages, (*Outgoing).appendContent)
+}
+
+func (m *SentBatch) appendContent(b buffer) buffer {
+	return each(b, "Message", m.Messages, (*Sent).appendContent)
+}
+
+func (m *MessageBatch) appendContent(b buffer) buffer {
+	return each(b, "Message", m.Messages, (*Message).appendContent)
+}
+
+func (c *ChangeVisibility) appendContent(b buffer) buffer {
+	return b.text("ReceiptHandle", c.ReceiptHandle).number("NextVisibleTime", c.NextVisibleTime)
+}
+
+func (r *ReceiptHandles) appendContent(b buffer) buffer {
+	for _, handle := range r.Handles {
+		b = b.text("ReceiptHandle", handle)
+	}
+	return b
+}
+
+func (d *DeleteErrors) appendContent(b buffer) buffer {
+	return each(b, "Error", d.Errors, func(e *DeleteError, b buffer) buffer {
+		return b.text("ErrorCode", string(e.ErrorCode)).text("ErrorMessage", e.ErrorMessage).text("ReceiptHandle", e.ReceiptHandle)
+	})
+}
+
+func (a *QueueAttributes) appendContent(b buffer) buffer {
+	b = b.optionalNumber("DelaySeconds", a.DelaySeconds).
+		optionalNumber("MaximumMessageSize", a.MaximumMessageSize).
+		optionalNumber("MessageRetentionPeriod", a.MessageRetentionPeriod).
+		optionalNumber("VisibilityTimeout", a.VisibilityTimeout).
+		optionalNumber("PollingWaitSeconds", a.PollingWaitSeconds)
+	switch {
+	case a.LoggingEnabled == nil:
+		return b
+	case bool(*a.LoggingEnabled):
+		return b.text("LoggingEnabled", "True")
+	default:
+		return b.text("LoggingEnabled", "False")
+	}
+}
+
+func (q *Queue) appendContent(b buffer) buffer {
+	b = b.text("QueueName", q.QueueName).number("CreateTime", q.CreateTime).number("LastModifyTime", q.LastModifyTime)
+	return q.QueueAttributes.appendContent(b).
+		number("ActiveMessages", int64(q.ActiveMessages)).
+		number("InactiveMessages", int64(q.InactiveMessages)).
+		number("DelayMessages", int64(q.DelayMessages))
+}
+
+func (l *QueueList) appendContent(b buffer) buffer {
+	return each(b, "Queue", l.Queues, func(q *ListedQueue, b buffer) buffer {
+		if b = b.text("QueueURL", q.QueueURL); q.Queue == nil {
+			return b
+		}
+		return q.appendContent(b)
+	}).optionalText("NextMarker", l.NextMarker)
+}
+
+func (e *Error) appendContent(b buffer) buffer {
+	return b.text("Code", string(e.Code)).text("Message", e.Message).text("RequestId", e.RequestID).text("HostId", e.HostID)
 }

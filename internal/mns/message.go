@@ -16,11 +16,11 @@ type OutgoingBatch struct {
 // Sent is the reply to SendMessage. In a batch that failed in part, a failed
 // entry has only ErrorCode and ErrorMessage.
 type Sent struct {
-	MessageID      string `xml:"MessageId,omitempty"`
-	MessageBodyMD5 string `xml:",omitempty"`
-	ReceiptHandle  string `xml:",omitempty"` // only for a delayed message
-	ErrorCode      Code   `xml:",omitempty"`
-	ErrorMessage   string `xml:",omitempty"`
+	MessageID      string `xml:"MessageId"`
+	MessageBodyMD5 string
+	ReceiptHandle  string // only for a delayed message
+	ErrorCode      Code
+	ErrorMessage   string
 }
 
 // SentBatch is the reply to BatchSendMessage, in the order of the request.
@@ -31,11 +31,11 @@ type SentBatch struct {
 // Message is the reply to ReceiveMessage and PeekMessage. Times are Unix milliseconds.
 type Message struct {
 	MessageID        string `xml:"MessageId"`
-	ReceiptHandle    string `xml:",omitempty"` // not when peeked
+	ReceiptHandle    string // not when peeked
 	MessageBodyMD5   string
 	MessageBody      string
 	EnqueueTime      int64
-	NextVisibleTime  int64 `xml:",omitempty"` // not when peeked
+	NextVisibleTime  int64 // not when peeked
 	FirstDequeueTime int64
 	DequeueCount     int
 	Priority         int

@@ -2,15 +2,14 @@ package mns
 
 import (
 	"encoding/base64"
-	"encoding/xml"
 	"regexp"
 )
 
 // Properties is what a message carries beside its body, in both directions.
 type Properties struct {
-	UserProperties   UserProperties   `xml:",omitempty"`
-	SystemProperties SystemProperties `xml:",omitempty"`
-	MessageGroupID   string           `xml:"MessageGroupId,omitempty"`
+	UserProperties   []Property `xml:"UserProperties>PropertyValue"`
+	SystemProperties []Property `xml:"SystemProperties>SystemPropertyValue"`
+	MessageGroupID   string     `xml:"MessageGroupId"`
 }
 
 // A Property is one named, typed value.
@@ -61,36 +60,4 @@ func (p Property) Check() error {
 		return Errorf(InvalidArgument, "property %q has type %.20q and value %.40q; it must be a STRING, a decimal NUMBER, a BOOLEAN or base64 BINARY", p.Name, p.Type, p.Value)
 	}
 	return nil
-}
-
-// UserProperties and SystemProperties marshal themselves because a tag of the
-// form "a>b" writes the outer element even for an empty list.
-type (
-	// UserProperties is the list of the sender's own properties.
-	UserProperties []Property
-	// SystemProperties is the list of the properties that the service defines.
-	SystemProperties []Property
-
-	userList   struct{ PropertyValue *[]Property }
-	systemList struct{ SystemPropertyValue *[]Property }
-)
-
-// MarshalXML implements xml.Marshaler.
-func (p UserProperties) MarshalXML(e *xml.Encoder, start xml.StartElement) error {
-	return e.EncodeElement(userList{(*[]Property)(&p)}, start)
-}
-
-// UnmarshalXML implements xml.Unmarshaler.
-func (p *UserProperties) UnmarshalXML(d *xml.Decoder, start xml.StartElement) error {
-	return d.DecodeElement(&userList{(*[]Property)(p)}, &start)
-}
-
-// MarshalXML implements xml.Marshaler.
-func (p SystemProperties) MarshalXML(e *xml.Encoder, start xml.StartElement) error {
-	return e.EncodeElement(systemList{(*[]Property)(&p)}, start)
-}
-
-// UnmarshalXML implements xml.Unmarshaler.
-func (p *SystemProperties) UnmarshalXML(d *xml.Decoder, start xml.StartElement) error {
-	return d.DecodeElement(&systemList{(*[]Property)(p)}, &start)
 }

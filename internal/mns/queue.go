@@ -31,7 +31,7 @@ type Queue struct {
 // QueueList is the reply to ListQueue.
 type QueueList struct {
 	Queues     []ListedQueue `xml:"Queue"`
-	NextMarker string        `xml:",omitempty"` // "" on the last page
+	NextMarker string        // "" on the last page
 }
 
 // ListedQueue is one entry of a QueueList.
@@ -48,14 +48,6 @@ func (*QueueList) root() string       { return "Queues" }
 type Bool bool
 
 var errNotBool = errors.New("neither True nor False")
-
-// MarshalText implements encoding.TextMarshaler.
-func (b Bool) MarshalText() ([]byte, error) {
-	if b {
-		return []byte("True"), nil
-	}
-	return []byte("False"), nil
-}
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (b *Bool) UnmarshalText(text []byte) error {

@@ -127,5 +127,15 @@ func CheckContentMD5(header string, body []byte) error {
 // BodyMD5 returns the MessageBodyMD5 of a message's body.
 func BodyMD5(body string) string {
 	sum := md5.Sum([]byte(body))
-	return strings.ToUpper(hex.EncodeToString(sum[:]))
+	return UpperHex(sum[:])
+}
+
+// UpperHex returns b in upper-case hex, the form of the service's digests and IDs.
+func UpperHex(b []byte) string {
+	const digits = "0123456789ABCDEF"
+	text := make([]byte, 0, 2*md5.Size)
+	for _, c := range b {
+		text = append(text, digits[c>>4], digits[c&15])
+	}
+	return string(text)
 }

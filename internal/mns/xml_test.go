@@ -17,7 +17,7 @@ func codeOf(err error) Code {
 }
 
 func TestEveryDocumentHasItsWireFormAndReadsBack(t *testing.T) {
-	properties := Properties{UserProperties{{"n", "1", Number}}, SystemProperties{{"baggage", "b", String}}, "g"}
+	properties := Properties{[]Property{{"n", "1", Number}}, []Property{{"baggage", "b", String}}, "g"}
 	for _, c := range []struct {
 		doc         Document
 		root, inner string

@@ -1,0 +1,55 @@
+package mns
+
+import (
+	"bytes"
+	"encoding/xml"
+	"fmt"
+	"unicode/utf8"
+)
+
+// plain marks the bytes that stand for themselves in an element's text.
+var plain = func() (table [256]bool) {
+	for c := ' '; c < utf8.RuneSelf; c++ {
+		table[c] = c != '<' && c != '>' && c != '&'
+	}
+	return table
+}()
+
+// plainPrefix returns how many leading bytes of s need neither a check nor an
+// escape. For IDs, base64 and most JSON, that is all of them.
+func plainPrefix(s string) int {
+	for i := range len(s) {
+		if !plain[s[i]] {
+			return i
+		}
+	}
+	return len(s)
+}
+
+func appendEscaped(dst []byte, s string) []byte {
+	n := plainPrefix(s)
+	if dst = append(dst, s[:n]...); n == len(s) {
+		return dst
+	}
+	buf := bytes.NewBuffer(dst)
+	_ = xml.EscapeText(buf, []byte(s[n:])) // a Buffer takes every write
+	return buf.Bytes()
+}
+
+// CheckText returns an error if XML 1.0 cannot carry s, even escaped: that is,
+// if s has invalid UTF-8, U+FFFE, U+FFFF, or a C0 control other than tab, LF and CR.
+func CheckText(s string) error {
+	skipped := plainPrefix(s)
+	for i, r := range s[skipped:] {
+		switch at := skipped + i; {
+		case r >= ' ' && r < utf8.RuneError, r == '\t', r == '\n', r == '\r', r > 0xFFFF:
+		case r != utf8.RuneError:
+			return fmt.Errorf("XML cannot carry %U, at byte %d", r, at)
+		default:
+			if _, size := utf8.DecodeRuneInString(s[at:]); size == 1 {
+				return fmt.Errorf("XML cannot carry invalid UTF-8, at byte %d", at)
+			}
+		}
+	}
+	return nil
+}
