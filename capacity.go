@@ -39,22 +39,21 @@ func (q *Queue[T]) admitSendersLocked() {
 		}
 		q.finishLocked(w, err)
 	}
-	q.largestSend = 0
 }
 
 // failHopelessSendersLocked ends the waits, behind the first, that can no longer
-// succeed. The ceiling is the most room that consumers could make, and the line is
-// walked only when that has just changed to less than some sender may need.
+// succeed. It walks the line only if Dead messages leave too little room for some.
 func (q *Queue[T]) failHopelessSendersLocked() {
-	ceiling := q.store.config.MaxMessages - q.store.count[dead]
-	changed := ceiling != q.lastCeiling
-	if q.lastCeiling = ceiling; !changed || ceiling >= q.largestSend {
+	if q.largestSend <= q.store.config.MaxMessages-q.store.count[dead] {
 		return
 	}
-	for w := q.senders.first.next; w != nil; {
+	q.largestSend = 0
+	for w := q.senders.first; w != nil; {
 		next := w.next
-		if _, err := q.checkRoomLocked(w.drafts, 1); err != nil {
+		if _, err := q.checkRoomLocked(w.drafts, 0); err != nil {
 			q.finishLocked(w, err)
+		} else {
+			q.largestSend = max(q.largestSend, len(w.drafts))
 		}
 		w = next
 	}

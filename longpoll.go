@@ -22,7 +22,6 @@ type waiters[T any] struct {
 	arrivals  uint64                     // ranks timeouts that end together
 
 	largestSend int // no waiting sender has more drafts
-	lastCeiling int // see failHopelessSendersLocked
 
 	// The pool is the queue's own, because a channel must stay in its synctest bubble.
 	pool sync.Pool
