@@ -24,9 +24,6 @@ func (q *Queue[T]) attach(j any) error {
 	if err := m.journal.Load(r); err != nil {
 		return err
 	}
-	for key := range r.openGroups {
-		return fmt.Errorf("no message has the turn in group %q", key)
-	}
 	q.mirror, q.store.changes, q.store.listened = m, &changeLog{}, true
 	// The first call catches up on the time spent closed. Doing it here would run
 	// OnEvent, which may use the queue, before the caller has it.
@@ -110,5 +107,12 @@ func (r *restorer[T]) Key(k journal.Key) error {
 	}
 	s.keys.holders.Set(k.Key, k.Seq)
 	s.linger(index.Mark[string]{Value: k.Key, At: r.wall.instant(k.Enqueued), Rank: k.Seq})
+	return nil
+}
+
+func (r *restorer[T]) Done() error {
+	for key := range r.openGroups {
+		return fmt.Errorf("no message has the turn in group %q", key)
+	}
 	return nil
 }

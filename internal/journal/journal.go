@@ -22,6 +22,8 @@ type Restorer[T any] interface {
 	// Message keeps body and what m points to, but not m.
 	Message(m *Message, body T) error
 	Key(k Key) error
+	// Done checks that the records fit together.
+	Done() error
 }
 
 // Attach loads j into a new, unused queue, commits once, and from then on mirrors
