@@ -1,0 +1,179 @@
+package main
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/durable"
+	"github.com/leaseq/leaseq/mnsserver"
+)
+
+// A dataDir is an mnsserver.Store with a folder for each queue. A queue comes
+// to exist, changes and ends by one rename each, so a crash leaves it whole or gone.
+type dataDir struct {
+	path string
+	lock *os.File
+}
+
+const (
+	lockName     = "leaseq.lock"
+	trashName    = "leaseq.trash" // a deleted queue's folder, until it is erased
+	folderSuffix = ".queue"
+	infoName     = "info.json" // in a folder; without it, the queue's creation never finished
+	messagesName = "messages.db"
+
+	infoVersion = 1
+)
+
+type infoFile struct {
+	Version int
+	mnsserver.QueueInfo
+}
+
+var errInUse = errors.New("another leaseq serve is using it")
+
+func openDataDir(path string) (*dataDir, error) {
+	if err := makeDir(path); err != nil {
+		return nil, fmt.Errorf("data directory %s: %w", path, err)
+	}
+	lock, err := lockFile(filepath.Join(path, lockName))
+	if err != nil {
+		return nil, fmt.Errorf("data directory %s: %w", path, err)
+	}
+	d := &dataDir{path, lock}
+	if err := d.emptyTrash(); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func (d *dataDir) Close() error { return d.lock.Close() }
+
+// folder returns where a queue lives. The hash keeps apart names that differ
+// only in case, and makes "con" or "nul" an ordinary name on Windows.
+func (d *dataDir) folder(name string) string {
+	hash := sha256.Sum256([]byte(name))
+	return filepath.Join(d.path, fmt.Sprintf("%s-%x%s", strings.ToLower(name), hash[:12], folderSuffix))
+}
+
+func (d *dataDir) List() (infos []mnsserver.QueueInfo, err error) {
+	entries, err := os.ReadDir(d.path)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) != folderSuffix {
+			continue
+		}
+		folder := filepath.Join(d.path, entry.Name())
+		text, err := os.ReadFile(filepath.Join(folder, infoName))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		info, err := d.parseInfo(folder, text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", filepath.Join(folder, infoName), err)
+		}
+		// Open would start a new, empty file, and hide the loss.
+		if _, err := os.Stat(filepath.Join(folder, messagesName)); err != nil {
+			return nil, fmt.Errorf("the messages of queue %q are missing: %w", info.Name, err)
+		}
+		infos = append(infos, info)
+	}
+	return infos, nil
+}
+
+func (d *dataDir) parseInfo(folder string, text []byte) (mnsserver.QueueInfo, error) {
+	var file infoFile
+	err := json.Unmarshal(text, &file)
+	switch {
+	case err != nil:
+	case file.Version != infoVersion:
+		err = fmt.Errorf("its format has version %d, and this program reads version %d", file.Version, infoVersion)
+	case d.folder(file.Name) != folder:
+		err = fmt.Errorf("it describes queue %q, whose folder is %s", file.Name, d.folder(file.Name))
+	}
+	return file.QueueInfo, err
+}
+
+func (d *dataDir) Open(name string, cfg leaseq.Config) (*leaseq.Queue[string], error) {
+	if err := makeDir(d.folder(name)); err != nil {
+		return nil, err
+	}
+	return durable.Open(filepath.Join(d.folder(name), messagesName), codec.String(), cfg)
+}
+
+func (d *dataDir) Save(info mnsserver.QueueInfo) error {
+	text, err := json.MarshalIndent(infoFile{infoVersion, info}, "", "  ")
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(d.folder(info.Name), infoName)
+	draft, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = draft.Write(append(text, '\n'))
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft.Name(), path); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+func (d *dataDir) Remove(name string) error {
+	if err := d.emptyTrash(); err != nil {
+		return err
+	}
+	if err := os.Rename(d.folder(name), filepath.Join(d.path, trashName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := syncDir(d.path); err != nil {
+		return err
+	}
+	return d.emptyTrash()
+}
+
+func (d *dataDir) emptyTrash() error { return os.RemoveAll(filepath.Join(d.path, trashName)) }
+
+// makeDir is os.MkdirAll for a private directory that must outlast a power cut.
+func makeDir(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(filepath.Clean(path))
+	if parent != path {
+		if err := makeDir(parent); err != nil {
+			return err
+		}
+	}
+	if err := os.Mkdir(path, 0o700); err != nil {
+		return err
+	}
+	return syncDir(parent)
+}
+
+func syncDir(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil // it cannot sync a directory
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

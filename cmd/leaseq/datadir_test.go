@@ -1,0 +1,120 @@
+package main
+
+import (
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func messageXML(body string) string {
+	return "<Message><MessageBody>" + body + "</MessageBody></Message>"
+}
+
+func handleIn(reply string) string {
+	return regexp.MustCompile("<ReceiptHandle>(.*?)<").FindStringSubmatch(reply)[1]
+}
+
+func TestQueuesAttributesMessagesAndLeasesSurviveAKill(t *testing.T) {
+	args := []string{"--data", filepath.Join(t.TempDir(), "new", "data") + string(filepath.Separator), "--queue", "jobs"}
+	const jobs = "/queues/jobs/messages"
+	p := startServe(t, args...)
+	p.expect(http.StatusNoContent, "PUT /queues/jobs?metaoverride=true", "<Queue><VisibilityTimeout>600</VisibilityTimeout></Queue>")
+	p.expect(http.StatusCreated, "POST "+jobs, "<Messages>"+messageXML("deleted")+messageXML("leased")+"</Messages>")
+	p.expect(http.StatusCreated, "POST "+jobs, "<Message><MessageBody>"+strings.Repeat("x", 2000)+"</MessageBody>"+
+		"<UserProperties><PropertyValue><Name>n</Name><Value>1</Value><Type>NUMBER</Type></PropertyValue></UserProperties></Message>")
+	p.expect(http.StatusNoContent, "DELETE "+jobs+"?ReceiptHandle="+handleIn(p.expect(http.StatusOK, "GET "+jobs, "")), "")
+	lease := handleIn(p.expect(http.StatusOK, "GET "+jobs, ""))
+	// The queue now holds a message that it would no longer accept.
+	p.expect(http.StatusNoContent, "PUT /queues/jobs?metaoverride=true", "<Queue><MaximumMessageSize>1024</MaximumMessageSize></Queue>")
+	p.expect(http.StatusCreated, "PUT /queues/gone", "")
+	p.expect(http.StatusCreated, "POST /queues/gone/messages", messageXML("old"))
+	p.expect(http.StatusNoContent, "DELETE /queues/gone", "")
+	state := func() string {
+		return p.expect(http.StatusOK, "GET /queues/jobs", "") + p.expect(http.StatusOK, "GET "+jobs+"?peekonly=true&numOfMessages=16", "")
+	}
+	before := state()
+
+	p.kill()
+	p = startServe(t, args...)
+	if after := state(); after != before {
+		t.Errorf("before the kill:\n%s\nafter it:\n%s", before, after)
+	}
+	p.expect(http.StatusNoContent, "DELETE "+jobs+"?ReceiptHandle="+lease, "")
+	p.expect(http.StatusCreated, "PUT /queues/gone", "")
+	p.expect(http.StatusNotFound, "GET /queues/gone/messages", "")
+}
+
+func TestNamesThatDifferOnlyInCaseShareNoPathAndAllIsPrivate(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "data")
+	expectExit(t, 0, "listening", "serve", "--addr", "127.0.0.1:0", "--data", dir, "--queue", "jobs", "--queue", "Jobs", "--queue", strings.Repeat("J", 120))
+	folded := map[string]bool{}
+	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		must(t, err)
+		folded[strings.ToLower(path)] = true
+		if runtime.GOOS != "windows" && info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has mode %v", path, info.Mode())
+		}
+		return nil
+	}))
+	if want := 2 + 3*3; len(folded) != want { // the directory and its lock; each queue's folder and two files
+		t.Errorf("there are %d paths, want %d: %v", len(folded), want, folded)
+	}
+}
+
+func TestASecondServerOnADirectoryIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	first := startServe(t, "--data", dir)
+	expectExit(t, 1, "another leaseq serve is using it", "serve", "--addr", "127.0.0.1:0", "--data", dir)
+	first.expect(http.StatusCreated, "PUT /queues/jobs", "")
+}
+
+// stoppedWithJobs returns a data directory that has one queue, and that queue's folder.
+func stoppedWithJobs(t *testing.T) (dir, folder string) {
+	t.Helper()
+	dir = t.TempDir()
+	expectExit(t, 0, "listening", "serve", "--addr", "127.0.0.1:0", "--data", dir, "--queue", "jobs")
+	return dir, (&dataDir{path: dir}).folder("jobs")
+}
+
+func TestACreationOrDeletionCutShortLeavesNoQueue(t *testing.T) {
+	for name, cutShort := range map[string]func(dir, folder string) error{
+		"creation": func(_, folder string) error {
+			return os.Rename(filepath.Join(folder, infoName), filepath.Join(folder, infoName+".new"))
+		},
+		"deletion": func(dir, folder string) error { return os.Rename(folder, filepath.Join(dir, trashName)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, folder := stoppedWithJobs(t)
+			must(t, cutShort(dir, folder))
+			p := startServe(t, "--data", dir)
+			if _, err := os.Stat(filepath.Join(dir, trashName)); err == nil {
+				t.Error("the deleted queue's files are still there")
+			}
+			p.expect(http.StatusNotFound, "GET /queues/jobs", "")
+			p.expect(http.StatusCreated, "PUT /queues/jobs", "")
+		})
+	}
+}
+
+func TestADamagedDirectoryStopsTheStartWithItsCause(t *testing.T) {
+	write := func(name, text string) func(string) error {
+		return func(folder string) error { return os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600) }
+	}
+	for cause, damage := range map[string]func(folder string) error{
+		infoName:                 write(infoName, "{"),
+		"version 2":              write(infoName, `{"Version": 2}`),
+		`describes queue "../x"`: write(infoName, `{"Version": 1, "Name": "../x"}`),
+		"MaximumMessageSize":     write(infoName, `{"Version": 1, "Name": "jobs"}`),
+		messagesName:             write(messagesName, "not a queue"),
+		"are missing":            func(folder string) error { return os.Remove(filepath.Join(folder, messagesName)) },
+	} {
+		dir, folder := stoppedWithJobs(t)
+		must(t, damage(folder))
+		expectExit(t, 1, cause, "serve", "--addr", "127.0.0.1:0", "--data", dir)
+	}
+}

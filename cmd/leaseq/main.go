@@ -1,0 +1,96 @@
+// Command leaseq runs a message queue server that speaks the API of Alibaba
+// Cloud MNS. Run "leaseq --help" for its commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+)
+
+// A command runs until it is done or ctx ends, which a signal causes.
+type command struct {
+	name, summary string
+	run           func(ctx context.Context, args []string, stdout, stderr io.Writer) error
+}
+
+var commands = []command{
+	{"serve", "serve queues over the MNS API", serve},
+}
+
+// A usageError is a mistake in the command line.
+type usageError struct{ error }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// run returns the exit status: 0, 1 for a failure, or 2 for a mistake in the command line.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	if len(args) == 0 {
+		printCommands(stderr)
+		return 2
+	}
+	if slices.Contains([]string{"help", "-h", "-help", "--help"}, args[0]) {
+		if len(args) > 1 && args[0] == "help" {
+			return run(ctx, []string{args[1], "--help"}, stdout, stderr)
+		}
+		printCommands(stdout)
+		return 0
+	}
+	i := slices.IndexFunc(commands, func(c command) bool { return c.name == args[0] })
+	if i < 0 {
+		fmt.Fprintf(stderr, "leaseq: unknown command %q\n\n", args[0])
+		printCommands(stderr)
+		return 2
+	}
+	switch err := commands[i].run(ctx, args[1:], stdout, stderr); {
+	case err == nil, errors.Is(err, flag.ErrHelp):
+		return 0
+	case errors.As(err, new(usageError)):
+		fmt.Fprintf(stderr, "leaseq %s: %v\nRun \"leaseq %[1]s --help\" for usage.\n", args[0], err)
+		return 2
+	default:
+		fmt.Fprintf(stderr, "leaseq %s: %v\n", args[0], err)
+		return 1
+	}
+}
+
+func printCommands(w io.Writer) {
+	fmt.Fprint(w, "Usage: leaseq COMMAND [flags]\n\nCommands:\n")
+	for _, c := range commands {
+		fmt.Fprintf(w, "  %-7s %s\n", c.name, c.summary)
+	}
+	fmt.Fprint(w, "\nRun \"leaseq COMMAND --help\" for a command's flags.\n")
+}
+
+// parseFlags reads a command line that has only flags. Asked for help, it
+// prints intro and the flags to stdout, and returns flag.ErrHelp.
+func parseFlags(flags *flag.FlagSet, args []string, intro string, stdout io.Writer) error {
+	flags.SetOutput(io.Discard)
+	switch err := flags.Parse(args); {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprint(stdout, intro, "\nFlags:\n")
+		flags.VisitAll(func(f *flag.Flag) {
+			value, usage := flag.UnquoteUsage(f)
+			if f.DefValue != "" {
+				usage += " (default " + f.DefValue + ")"
+			}
+			fmt.Fprintf(stdout, "  --%s %s\n      %s\n", f.Name, value, usage)
+		})
+		return err
+	case err != nil:
+		return usageError{err}
+	case flags.NArg() > 0:
+		return usageError{fmt.Errorf("unexpected argument %q", flags.Arg(0))}
+	}
+	return nil
+}
