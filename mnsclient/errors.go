@@ -1,0 +1,114 @@
+package mnsclient
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/mns"
+)
+
+// Test for these, and for the sentinels of package leaseq, with [errors.Is].
+var (
+	// ErrUnknownOutcome means that a call failed but may have taken effect. To
+	// repeat such a send risks a duplicate, and not to repeat it risks a loss.
+	ErrUnknownOutcome = errors.New("the call may or may not have taken effect")
+	// ErrThrottled means that the service refused every attempt for its rate.
+	ErrThrottled = errors.New("mnsclient: throttled")
+	// ErrQueueExists means that CreateQueue found the queue with other attributes.
+	ErrQueueExists = errors.New("mnsclient: queue exists with other attributes")
+)
+
+var errChecksum = errors.New("the body does not match the MD5 that the service gives for it")
+
+// Error is the service's refusal of a request, or of one entry of a batch. It
+// wraps the sentinel for its code, if there is one.
+type Error struct {
+	StatusCode int    // of the HTTP reply
+	Code       string // such as "QueueNotExist"; empty if the reply was not the service's
+	Message    string
+	RequestID  string // for Alibaba's support, or to find in the log of "leaseq serve"
+
+	sentinel error
+}
+
+// Error quotes and shortens the service's text, so it is safe for a log or a terminal.
+func (e *Error) Error() string {
+	text := fmt.Sprintf("HTTP %d", e.StatusCode)
+	if e.Code != "" {
+		text += " " + plain(e.Code)
+	}
+	text += fmt.Sprintf(": %.500q", e.Message)
+	if e.RequestID != "" {
+		text += " (request " + plain(e.RequestID) + ")"
+	}
+	return text
+}
+
+// Unwrap returns the sentinel, or nil.
+func (e *Error) Unwrap() error { return e.sentinel }
+
+// sentinelFor is given what MessageNotExist means for the request.
+func sentinelFor(status int, code mns.Code, noMessage error) error {
+	switch code {
+	case mns.MessageNotExist:
+		return noMessage
+	case mns.QueueNotExist:
+		return leaseq.ErrQueueNotFound
+	case mns.QueueAlreadyExist:
+		return ErrQueueExists
+	case mns.ReceiptHandleError, mns.MissingReceiptHandle:
+		return leaseq.ErrInvalidReceipt
+	case mns.InvalidArgument, mns.InvalidQueueName, mns.QueueNameLengthError:
+		return leaseq.ErrInvalidArgument
+	case mns.MissingAuthorizationHeader, mns.InvalidAuthorizationHeader:
+		return leaseq.ErrDenied
+	case mns.QPSLimitExceeded, mns.TooManyRequests:
+		return ErrThrottled
+	}
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return leaseq.ErrDenied
+	case http.StatusTooManyRequests:
+		return ErrThrottled
+	}
+	return nil
+}
+
+func isPrintable(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
+// plain returns the start of a word from the service, quoted if it is not printable.
+func plain(word string) string {
+	if word = word[:min(len(word), 64)]; isPrintable(word) {
+		return word
+	}
+	return strconv.Quote(word)
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", leaseq.ErrInvalidArgument, fmt.Errorf(format, args...))
+}
+
+// refused turns a failed check of package mns into an ErrInvalidArgument, and keeps nil.
+func refused(err error) error {
+	var broken *mns.Error
+	if errors.As(err, &broken) {
+		return invalid("%s", broken.Message)
+	}
+	return err
+}
+
+func unknown(err error) error { return fmt.Errorf("%w; %w", err, ErrUnknownOutcome) }
+
+// batchError returns a *leaseq.BatchError, or nil if every entry is nil.
+func batchError(errs []error) error {
+	if errors.Join(errs...) == nil {
+		return nil
+	}
+	return &leaseq.BatchError{Errs: errs}
+}

@@ -1,0 +1,162 @@
+package mnsclient
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/mns"
+)
+
+// grace is how long a call that takes a receipt goes on after its context ends.
+const grace = 2 * time.Second
+
+var (
+	errZeroReceipt     = fmt.Errorf("%w: it is the zero Receipt", leaseq.ErrInvalidReceipt)
+	errRepeatedReceipt = fmt.Errorf("%w: it comes earlier in the batch", leaseq.ErrStaleReceipt)
+)
+
+// Delete removes the message that r is good for. If a reply is lost and the repeat
+// finds r stale, the first attempt may be why: the error then wraps both
+// [leaseq.ErrStaleReceipt] and [ErrUnknownOutcome].
+func (q *Queue[T]) Delete(ctx context.Context, r leaseq.Receipt) error {
+	if err := q.checkReceipt(r); err != nil {
+		return err
+	}
+	req := q.request("DeleteMessage", http.MethodDelete, settles)
+	req.query = url.Values{mns.ParamReceiptHandle: {r.String()}}
+	_, err := q.settle(ctx, req)
+	return err
+}
+
+// DeleteBatch deletes what it can of 1 to 16 messages, and returns a
+// [*leaseq.BatchError] for the rest. Any other error is about the whole batch.
+func (q *Queue[T]) DeleteBatch(ctx context.Context, rs []leaseq.Receipt) error {
+	if err := q.checkBatch(len(rs)); err != nil {
+		return err
+	}
+	// The service names failures by handle, so each is sent once.
+	errs, indexOf := make([]error, len(rs)), make(map[string]int, len(rs))
+	var handles []string
+	for i, r := range rs {
+		switch {
+		case r.IsZero():
+			errs[i] = errZeroReceipt
+		case slices.Contains(rs[:i], r):
+			errs[i] = errRepeatedReceipt
+		default:
+			handle := r.String()
+			handles, indexOf[handle] = append(handles, handle), i
+		}
+	}
+	if len(handles) == 0 {
+		return batchError(errs)
+	}
+
+	var answer mns.DeleteErrors
+	req := q.request("BatchDeleteMessage", http.MethodDelete, settles)
+	req.body, req.partial = mns.Append(nil, &mns.ReceiptHandles{Handles: handles}), &answer
+	result, err := q.settle(ctx, req)
+	switch {
+	case errors.Is(err, leaseq.ErrInvalidReceipt) && !errors.Is(err, ErrUnknownOutcome):
+		// The service may refuse a whole batch for one handle, without naming it.
+		for _, i := range indexOf {
+			errs[i] = q.Delete(ctx, rs[i])
+		}
+		return batchError(errs)
+	case err != nil:
+		return err
+	case result.doc != nil && len(answer.Errors) == 0:
+		return result.unusable("it is a failure that names no handle")
+	}
+	for _, failure := range answer.Errors {
+		i, known := indexOf[strings.TrimSpace(failure.ReceiptHandle)]
+		if !known {
+			return result.unusable("it names a handle that was not sent")
+		}
+		err := result.refusal(failure.ErrorCode, failure.ErrorMessage)
+		if result.repeated {
+			err = unknown(err)
+		}
+		errs[i] = req.failed(err)
+	}
+	return batchError(errs)
+}
+
+// ChangeVisibility makes the lease, or the delay, that r is good for end d from
+// now, and replaces r with a new receipt. 0 means 1 s. If the reply is lost, so is
+// that receipt: the error is as for [Queue.Delete], and the lease lapses.
+func (q *Queue[T]) ChangeVisibility(ctx context.Context, r leaseq.Receipt, d time.Duration) (leaseq.Lease, error) {
+	n, err := wholeSeconds("the visibility timeout", d, mns.Range{Max: mns.VisibilityRange.Max})
+	if err = cmp.Or(err, q.checkReceipt(r)); err != nil {
+		return leaseq.Lease{}, err
+	}
+	var (
+		answer     mns.ChangeVisibility
+		documented mns.Message // the root element that the reference prints
+	)
+	req := q.request("ChangeMessageVisibility", http.MethodPut, settles)
+	req.query = url.Values{
+		mns.ParamReceiptHandle:     {r.String()},
+		mns.ParamVisibilityTimeout: {strconv.Itoa(max(n, mns.VisibilityRange.Min))},
+	}
+	req.accepts = []mns.Document{&answer, &documented}
+	result, err := q.settle(ctx, req)
+	if err != nil {
+		return leaseq.Lease{}, err
+	}
+	return result.lease(cmp.Or(answer.ReceiptHandle, documented.ReceiptHandle), cmp.Or(answer.NextVisibleTime, documented.NextVisibleTime))
+}
+
+func (q *Queue[T]) checkReceipt(r leaseq.Receipt) error {
+	if q.err == nil && r.IsZero() {
+		return errZeroReceipt
+	}
+	return q.err
+}
+
+// settle makes a request that uses up a receipt, and outlasts ctx by the grace.
+func (q *Queue[T]) settle(ctx context.Context, r *request) (*reply, error) {
+	if ctx == nil {
+		return nil, errNilContext
+	}
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() {
+		_ = pause(lingering, grace) // cut short when the call returns
+		cancel()
+	})
+	defer stop()
+
+	r.noMessage = leaseq.ErrStaleReceipt
+	return q.client.do(graced{lingering, ctx}, r)
+}
+
+// graced is a context that ends after its origin, and with the same error.
+type graced struct {
+	context.Context
+	origin context.Context
+}
+
+func (g graced) Err() error {
+	if err := g.Context.Err(); err != nil {
+		return cmp.Or(g.origin.Err(), err)
+	}
+	return nil
+}
+
+func (r *reply) lease(handle string, nextVisibleTime int64) (leaseq.Lease, error) {
+	lease := leaseq.Lease{NextVisibleTime: time.UnixMilli(nextVisibleTime)}
+	if lease.Receipt.UnmarshalText([]byte(handle)) != nil || lease.Receipt.IsZero() {
+		return leaseq.Lease{}, r.unusable("its ReceiptHandle is missing or malformed")
+	}
+	return lease, nil
+}

@@ -1,0 +1,164 @@
+package mnsclient
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/mns"
+	"github.com/leaseq/leaseq/internal/option"
+)
+
+// Send stores a message. Unless its error wraps [ErrUnknownOutcome], a failed Send
+// stored nothing. A send never waits for room, so [leaseq.FailIfFull] always holds.
+func (q *Queue[T]) Send(ctx context.Context, body T, opts ...leaseq.SendOption) (leaseq.Sent, error) {
+	if q.err != nil {
+		return leaseq.Sent{}, q.err
+	}
+	out, err := q.outgoing(body, opts)
+	if err != nil {
+		return leaseq.Sent{}, err
+	}
+	var answer mns.Sent
+	r := q.request("SendMessage", http.MethodPost, adds)
+	r.body, r.accepts = mns.Append(nil, &out), []mns.Document{&answer}
+	result, err := q.client.do(ctx, r)
+	if err != nil {
+		return leaseq.Sent{}, err
+	}
+	return result.sent(&out, &answer)
+}
+
+// SendBatch stores 1 to 16 messages, with 64 KiB of encoded bodies in all. If one
+// is invalid, none is sent. The service can fail a batch in part: the error is
+// then a [*leaseq.BatchError], and the results of the other entries are returned too.
+func (q *Queue[T]) SendBatch(ctx context.Context, msgs []leaseq.Outgoing[T]) ([]leaseq.Sent, error) {
+	if err := q.checkBatch(len(msgs)); err != nil {
+		return nil, err
+	}
+	out, size := make([]mns.Outgoing, len(msgs)), 0
+	for i, m := range msgs {
+		var err error
+		if out[i], err = q.outgoing(m.Body, m.Options); err != nil {
+			return nil, fmt.Errorf("%w (index %d of the batch)", err, i)
+		}
+		size += len(*out[i].MessageBody)
+	}
+	if size > mns.MaxBodySize {
+		return nil, invalid("the batch's encoded bodies have %d bytes; the limit is %d", size, mns.MaxBodySize)
+	}
+
+	var answer mns.SentBatch
+	r := q.request("BatchSendMessage", http.MethodPost, adds)
+	r.body, r.accepts, r.partial = mns.Append(nil, &mns.OutgoingBatch{Messages: out}), []mns.Document{&answer}, &answer
+	result, err := q.client.do(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	if len(answer.Messages) != len(out) {
+		return nil, result.unusable(fmt.Sprintf("it has %d entries for %d messages", len(answer.Messages), len(out)))
+	}
+	sent, errs := make([]leaseq.Sent, len(out)), make([]error, len(out))
+	for i := range out {
+		sent[i], errs[i] = result.sent(&out[i], &answer.Messages[i])
+	}
+	return sent, batchError(errs)
+}
+
+// outgoing checks a message and puts it in the service's terms.
+func (q *Queue[T]) outgoing(body T, opts []leaseq.SendOption) (mns.Outgoing, error) {
+	var s option.SendSettings
+	for _, opt := range opts {
+		s.Apply(option.Send(opt))
+	}
+	switch {
+	case s.Group != "":
+		return mns.Outgoing{}, fmt.Errorf("mnsclient: WithGroup: the service has no FIFO groups: %w", errors.ErrUnsupported)
+	case s.DedupKey != "":
+		return mns.Outgoing{}, fmt.Errorf("mnsclient: WithDedupKey: the service does not deduplicate: %w", errors.ErrUnsupported)
+	}
+	text, errBody := q.encode(body)
+	delay, errDelay := delayOf(&s)
+	properties, errProperties := propertiesOf(s.Attributes)
+	out := mns.Outgoing{MessageBody: &text, DelaySeconds: delay, Properties: mns.Properties{UserProperties: properties}}
+	var errPriority error
+	if s.HasPriority {
+		out.Priority, errPriority = &s.Priority, refused(mns.PriorityRange.Check("the priority", s.Priority))
+	}
+	return out, cmp.Or(errBody, errDelay, errPriority, errProperties)
+}
+
+func (q *Queue[T]) encode(body T) (string, error) {
+	data, err := q.codec.Encode(body)
+	if err != nil {
+		return "", invalid("the body cannot be encoded: %w", err)
+	}
+	if len(data) > mns.MaxBodySize {
+		return "", invalid("the encoded body has %d bytes; the limit is %d", len(data), mns.MaxBodySize)
+	}
+	text := string(data)
+	if err := mns.CheckText(text); err != nil {
+		return "", invalid("the body cannot be sent: %w; wrap the queue's codec in codec.Base64", err)
+	}
+	return text, nil
+}
+
+// delayOf returns nil for the queue's own delay.
+func delayOf(s *option.SendSettings) (*int, error) {
+	field, d := "the delay", s.Delay
+	switch s.Timing {
+	case option.Delay:
+	case option.DeliveryTime:
+		field, d = "the time until delivery", max(0, time.Until(s.DeliveryTime))
+	default:
+		return nil, nil
+	}
+	n, err := wholeSeconds(field, d, mns.DelayRange)
+	return &n, err
+}
+
+func propertiesOf(attributes map[string]string) (properties []mns.Property, err error) {
+	if len(attributes) > mns.MaxProperties {
+		return nil, invalid("there are %d attributes; the limit is %d", len(attributes), mns.MaxProperties)
+	}
+	for _, name := range slices.Sorted(maps.Keys(attributes)) {
+		p := mns.Property{Name: name, Value: attributes[name], Type: mns.String}
+		if err := p.Check(); err != nil {
+			return nil, refused(err)
+		}
+		if err := mns.CheckText(p.Value); err != nil {
+			return nil, invalid("attribute %q cannot be sent: %w", name, err)
+		}
+		properties = append(properties, p)
+	}
+	return properties, nil
+}
+
+// sent reads the service's answer about one message.
+func (r *reply) sent(out *mns.Outgoing, answer *mns.Sent) (sent leaseq.Sent, err error) {
+	if answer.ErrorCode != "" {
+		return sent, r.failed(r.refusal(answer.ErrorCode, answer.ErrorMessage))
+	}
+	err = cmp.Or(sent.ID.UnmarshalText([]byte(answer.MessageID)), sent.Receipt.UnmarshalText([]byte(answer.ReceiptHandle)))
+	if err != nil || sent.ID.IsZero() {
+		return leaseq.Sent{}, r.unusable("its MessageId or ReceiptHandle is missing or malformed")
+	}
+	if !intact(*out.MessageBody, answer.MessageBodyMD5, out.Properties) {
+		return sent, r.unusable(errChecksum.Error())
+	}
+	return sent, nil
+}
+
+// intact checks a body against the service's MD5. With properties that follows
+// an unpublished formula, and cannot be checked.
+func intact(body, md5 string, p mns.Properties) bool {
+	md5 = strings.TrimSpace(md5)
+	return md5 == "" || len(p.UserProperties)+len(p.SystemProperties) > 0 || strings.EqualFold(md5, mns.BodyMD5(body))
+}
