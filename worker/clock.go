@@ -10,6 +10,9 @@ import (
 // An instant is a time on the worker's clock, counted from the start of Run.
 type instant = time.Duration
 
+// longestPause is for ever in practice, and cannot overflow an instant.
+const longestPause = 100 * 365 * 24 * time.Hour
+
 type timeline struct {
 	clock clock.Clock
 	epoch time.Time
@@ -25,21 +28,26 @@ func newTimeline(c clock.Clock) timeline {
 func (l timeline) now() instant { return l.clock.Since(l.epoch) }
 
 // at calls f on another goroutine once t has come. As with any timer of a mock
-// clock, f may run twice, or after Stop.
-func (l timeline) at(t instant, f func()) *clock.Timer {
-	timer := l.clock.AfterFunc(max(t-l.now(), 0), f)
-	// A mock fires only when it is moved, and it may have passed t already.
-	if l.now() >= t && timer.Stop() {
-		go f()
+// clock, f may run twice, or after stop.
+//
+// It leaves no timer that is already due: a mock would hold one until its next
+// Add, and in a synctest bubble two at once can crash the race detector.
+func (l timeline) at(t instant, f func()) (stop func()) {
+	if d := t - l.now(); d > 0 {
+		timer := l.clock.AfterFunc(d, f)
+		if l.now() < t || !timer.Stop() { // a mock may have moved meanwhile
+			return func() { timer.Stop() }
+		}
 	}
-	return timer
+	go f()
+	return nothing
 }
 
 // sleepUntil waits for t, and reports whether ctx is still live.
 func (l timeline) sleepUntil(ctx context.Context, t instant) bool {
 	asleep, wake := context.WithCancel(ctx)
 	defer wake()
-	defer l.at(t, wake).Stop()
+	defer l.at(t, wake)()
 	<-asleep.Done()
 	return ctx.Err() == nil
 }
@@ -49,7 +57,7 @@ func (l timeline) sleepUntil(ctx context.Context, t instant) bool {
 func (l timeline) pause(ctx context.Context, d time.Duration) bool {
 	inRealTime, cancel := context.WithTimeout(ctx, d)
 	defer cancel()
-	defer l.clock.AfterFunc(d, cancel).Stop()
+	defer l.at(l.now()+min(d, longestPause), cancel)()
 	<-inRealTime.Done()
 	return ctx.Err() == nil
 }

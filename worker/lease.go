@@ -52,17 +52,21 @@ func (w *worker[T]) lossTime(l lease) instant {
 func (w *worker[T]) retryInterval() time.Duration { return w.VisibilityTimeout / 20 }
 
 func (w *worker[T]) setAlarmLocked(s *slot) {
-	s.alarm = w.at(w.renewalTime(s.lease), func() { w.ring(s) })
+	s.stopAlarm = w.at(w.renewalTime(s.lease), func() { w.ring(s) })
+}
+
+func (s *slot) clearAlarmLocked() {
+	if s.stopAlarm != nil {
+		s.stopAlarm()
+		s.stopAlarm = nil
+	}
 }
 
 // ring starts a keeper if the slot's lease is due for renewal. A spurious call is harmless.
 func (w *worker[T]) ring(s *slot) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if s.alarm != nil {
-		s.alarm.Stop()
-		s.alarm = nil
-	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clearAlarmLocked()
 	if s.phase != handling || s.lease.keeper != nil {
 		return
 	}
@@ -82,8 +86,8 @@ func (w *worker[T]) ring(s *slot) {
 func (w *worker[T]) keep(ctx context.Context, l lease, cancelHandler context.CancelCauseFunc) lease {
 	// The loss has a timer of its own, so that a call that hangs cannot delay it.
 	lapse := func() { cancelHandler(fmt.Errorf("%w: it could not be extended in time", ErrLeaseLost)) }
-	loss := w.at(w.lossTime(l), lapse)
-	defer func() { loss.Stop() }()
+	stopLoss := w.at(w.lossTime(l), lapse)
+	defer func() { stopLoss() }()
 
 	for next := w.renewalTime(l); w.sleepUntil(ctx, next); {
 		asked := w.now()
@@ -93,8 +97,8 @@ func (w *worker[T]) keep(ctx context.Context, l lease, cancelHandler context.Can
 		switch {
 		case err == nil:
 			l.receipt, l.began = extended.Receipt, asked
-			loss.Stop()
-			loss = w.at(w.lossTime(l), lapse)
+			stopLoss()
+			stopLoss = w.at(w.lossTime(l), lapse)
 			next = w.renewalTime(l)
 		case isLasting(err):
 			w.fail(fmt.Errorf("extend a lease: %w", err))

@@ -22,9 +22,10 @@ func (w *worker[T]) settle(ctx context.Context, l lease, failure error) {
 		_ = w.persist(l, "delete", func(ctx context.Context) error { return w.queue.Delete(ctx, l.receipt) })
 		return
 	}
-	// A failure after a cancellation says nothing about the message.
+	// A failure caused by a cancellation says nothing about the message. That holds
+	// too for a handler which used Run's context in place of its own.
 	switch cause := context.Cause(ctx); {
-	case errors.Is(cause, ErrShutdown):
+	case errors.Is(cause, ErrShutdown), w.receiving.Err() != nil && errors.Is(failure, context.Canceled):
 		w.warn(l, "handler stopped by shutdown; handing its message back", failure)
 		w.release(l)
 	case errors.Is(cause, ErrLeaseLost):
@@ -127,10 +128,13 @@ func (w *worker[T]) persist(l lease, verb string, call func(context.Context) err
 // to hang on, and is spared the timer.
 func (w *worker[T]) callContext() (context.Context, context.CancelFunc) {
 	if w.isLocal {
-		return w.working, func() {}
+		return w.working, nothing
 	}
 	return context.WithTimeout(w.working, min(max(w.VisibilityTimeout/3, minCallTime), maxCallTime))
 }
+
+// nothing is named because a literal in a generic method is allocated on each call.
+func nothing() {}
 
 func (w *worker[T]) warn(l lease, text string, err error, more ...any) {
 	w.log(slog.LevelWarn, l, text, err, more...)

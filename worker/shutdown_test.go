@@ -3,6 +3,8 @@ package worker_test
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -62,6 +64,44 @@ func TestADeployUsesUpNoAttempt(t *testing.T) {
 		if got := r.only(leaseq.Active).DequeueCount; got != 0 {
 			r.Errorf("DequeueCount is %d, want 0", got)
 		}
+	})
+}
+
+func TestAHandlerThatObeysRunsContextUsesUpNoAttemptEither(t *testing.T) {
+	inBubble(t, leaseq.Config{MaxDequeueCount: 1}, func(r *rig) {
+		r.send("m")
+		outer, stop := context.WithCancel(r.Context())
+		defer stop()
+		err := worker.Run(outer, r.q, func(context.Context, message) error {
+			stop()
+			return outer.Err()
+		}, worker.Config{Logger: slog.New(slog.DiscardHandler)})
+		if err != nil {
+			r.Fatal(err)
+		}
+		r.want(counts{active: 1})
+	})
+}
+
+func TestARealFailureDuringTheGraceCounts(t *testing.T) {
+	inBubble(t, leaseq.Config{MaxDequeueCount: 1}, func(r *rig) {
+		r.run(r.q, worker.Config{}, func(context.Context, message) error {
+			time.Sleep(time.Second)
+			return errBoom
+		})
+		r.send("m")
+		r.wantCleanStop()
+		r.want(counts{dead: 1})
+	})
+}
+
+func TestTheLongestGraceDoesNotOverflow(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(r *rig) {
+		r.run(r.q, worker.Config{ShutdownGrace: math.MaxInt64}, r.work(time.Hour))
+		r.send("m")
+		r.advance(time.Minute)
+		r.wantCleanStop()
+		r.want(counts{deleted: 1})
 	})
 }
 

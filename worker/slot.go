@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"time"
-
-	"github.com/benbjohnson/clock"
 
 	"github.com/leaseq/leaseq"
 )
@@ -15,14 +14,15 @@ import (
 // A slot is the right to hold one message. Its goroutine receives, handles and
 // settles one message after another, so none waits leased for a free handler.
 type slot struct {
+	mu     sync.Mutex // guards the rest
 	phase  phase
 	lease  lease                   // unless idle
 	cancel context.CancelCauseFunc // of the handler's context, while handling
 
-	// alarm, if set, rings no later than the lease is due for renewal. Those
-	// times only grow, so it is left running from one message to the next, and
-	// quick handlers cost no timer.
-	alarm *clock.Timer
+	// stopAlarm is set while a timer runs that rings no later than the lease is
+	// due for renewal. Those times only grow, so the timer is left running from
+	// one message to the next, and quick handlers cost none.
+	stopAlarm func()
 }
 
 type phase uint8
@@ -103,20 +103,21 @@ func (w *worker[T]) receive(d *leaseq.Delivery[T]) (lease, bool) {
 // start gives the slot its message and returns the handler's context. It
 // reports false if the delivery raced the stop: the message must go back.
 func (w *worker[T]) start(s *slot, held lease) (context.Context, bool) {
+	if w.receivers.Add(-1) < minReceivers && !w.full.Load() {
+		w.staff(nil)
+	}
 	ctx, cancel := context.WithCancelCause(w.values)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.receivers--
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.lease, s.cancel = held, cancel
 	if w.receiving.Err() != nil { // under the lock, so that cancelHandlers misses nobody
 		s.phase = settling
 		return nil, false
 	}
 	s.phase = handling
-	if s.alarm == nil {
+	if s.stopAlarm == nil {
 		w.setAlarmLocked(s)
 	}
-	w.staffLocked()
 	return ctx, true
 }
 
@@ -140,38 +141,34 @@ func (w *worker[T]) invoke(ctx context.Context, m leaseq.Message[T], done func(e
 
 // finish records a handler's result. It reports false if the handler was abandoned.
 func (w *worker[T]) finish(ctx context.Context, s *slot, err error) bool {
-	w.mu.Lock()
+	s.mu.Lock()
 	if s.phase == abandoned {
-		w.mu.Unlock()
+		s.mu.Unlock()
 		return false
 	}
 	s.phase = settling
 	held, cancel := s.lease, s.cancel
-	w.mu.Unlock()
+	s.mu.Unlock()
 
 	cancel(nil)
 	w.settle(ctx, held.reclaim(), err)
 	return true
 }
 
-// resume makes the slot a receiver again, unless there are enough of those.
+// resume makes the slot a receiver again, and reports whether it is needed as one.
 func (w *worker[T]) resume(s *slot) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	s.mu.Lock()
 	s.phase = idle
-	w.receivers++
-	return w.receivers <= maxReceivers
+	s.mu.Unlock()
+	return w.receivers.Add(1) <= maxReceivers
 }
 
 func (w *worker[T]) retire(s *slot) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	s.mu.Lock()
 	if s.phase == idle {
-		w.receivers--
+		w.receivers.Add(-1)
 	}
-	if s.alarm != nil {
-		s.alarm.Stop()
-	}
-	delete(w.slots, s)
-	w.staffLocked()
+	s.clearAlarmLocked()
+	s.mu.Unlock()
+	w.staff(s)
 }

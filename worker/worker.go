@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/leaseq/leaseq"
@@ -59,9 +60,7 @@ func Run[T any](ctx context.Context, q leaseq.Interface[T], handle func(context.
 	w.working, w.stopWorking = context.WithCancel(w.values)
 	defer w.stopReceiving()
 
-	w.mu.Lock()
-	w.staffLocked()
-	w.mu.Unlock()
+	w.staff(nil)
 	<-w.receiving.Done()
 	return w.shutDown()
 }
@@ -81,22 +80,45 @@ type worker[T any] struct {
 	stopReceiving context.CancelFunc
 	stopWorking   context.CancelFunc
 
-	mu        sync.Mutex         // guards what follows, and the fields of every slot
-	slots     map[*slot]struct{} // at most Concurrency
-	receivers int                // slots that hold no message
-	failure   error              // the first lasting error
+	// Slots read these two for each message, so they are kept outside the lock.
+	receivers atomic.Int32 // slots that hold no message
+	full      atomic.Bool  // len(slots) == Concurrency
+
+	mu      sync.Mutex // guards what follows; taken before a slot's
+	slots   map[*slot]struct{}
+	failure error // the first lasting error
 }
 
-// staffLocked adds the slots that are wanted, and notices when the last has gone.
-func (w *worker[T]) staffLocked() {
-	for w.receivers < minReceivers && len(w.slots) < w.Concurrency && w.receiving.Err() == nil {
+// staff drops the slot that has gone, if any, and adds those that are wanted.
+func (w *worker[T]) staff(gone *slot) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.slots, gone)
+	// full is cleared before receivers is read, and start changes receivers before
+	// it reads full, so at least one of the two sees a shortage.
+	w.full.Store(false)
+	for w.receivers.Load() < minReceivers && len(w.slots) < w.Concurrency && w.receiving.Err() == nil {
 		s := new(slot)
 		w.slots[s] = struct{}{}
-		w.receivers++
+		w.receivers.Add(1)
 		go w.serve(s)
 	}
+	w.full.Store(len(w.slots) == w.Concurrency)
 	if len(w.slots) == 0 {
 		w.stopWorking()
+	}
+}
+
+// each calls f for the slots in a phase, with the slot locked.
+func (w *worker[T]) each(p phase, f func(*slot)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for s := range w.slots {
+		s.mu.Lock()
+		if s.phase == p {
+			f(s)
+		}
+		s.mu.Unlock()
 	}
 }
 
@@ -104,64 +126,46 @@ func (w *worker[T]) staffLocked() {
 // recorded, so the handlers are told at once.
 func (w *worker[T]) fail(err error) {
 	w.mu.Lock()
-	if w.failure == nil {
+	first := w.failure == nil
+	if first {
 		w.failure = fmt.Errorf("worker: %w", err)
 	}
 	w.mu.Unlock()
 	w.stopReceiving()
-	w.cancelHandlers(fmt.Errorf("%w: %w", ErrShutdown, err))
+	if first { // every slot may fail, and each need not visit all the others
+		w.cancelHandlers(fmt.Errorf("%w: %w", ErrShutdown, err))
+	}
 }
 
 func (w *worker[T]) cancelHandlers(cause error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for s := range w.slots {
-		if s.phase == handling {
-			s.cancel(cause)
-		}
-	}
+	w.each(handling, func(s *slot) { s.cancel(cause) })
 }
 
 // shutDown waits for the slots to end, and presses harder at each stage.
 func (w *worker[T]) shutDown() error {
-	realTime := newTimeline(nil)
 	w.pause(w.working, w.ShutdownGrace)
 	w.cancelHandlers(ErrShutdown)
+
+	realTime := newTimeline(nil)
 	realTime.pause(w.working, unwindTime)
-	abandoned := w.abandonHandlers()
+	var unfinished []leaseq.ID
+	w.each(handling, func(s *slot) {
+		unfinished = append(unfinished, s.lease.id)
+		s.phase = abandoned
+		go func(held lease) {
+			w.release(held.reclaim())
+			w.retire(s)
+		}(s.lease)
+	})
+
 	realTime.pause(w.working, lastCallTime)
+	w.each(settling, func(s *slot) { unfinished = append(unfinished, s.lease.id) })
+	w.stopWorking()
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.stopWorking()
-	for s := range w.slots {
-		if s.phase == settling {
-			abandoned = append(abandoned, s.lease.id)
-		}
-	}
-	if len(abandoned) > 0 {
-		return errors.Join(w.failure, &AbandonedError{IDs: abandoned})
+	if len(unfinished) > 0 {
+		return errors.Join(w.failure, &AbandonedError{IDs: unfinished})
 	}
 	return w.failure
-}
-
-// abandonHandlers takes the messages from the handlers that still run, and
-// starts to hand them back.
-func (w *worker[T]) abandonHandlers() []leaseq.ID {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	var ids []leaseq.ID
-	for s := range w.slots {
-		if s.phase != handling {
-			continue
-		}
-		s.phase = abandoned
-		ids = append(ids, s.lease.id)
-		held := s.lease
-		go func() {
-			defer w.retire(s)
-			w.release(held.reclaim())
-		}()
-	}
-	return ids
 }
