@@ -1,8 +1,10 @@
 package leaseqtest
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -11,6 +13,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/worker"
 )
 
 func TestNewClosesItsQueueWithTheTest(t *testing.T) {
@@ -89,4 +92,27 @@ func TestAFailureIsQuotedAndBounded(t *testing.T) {
 	if len(got) > 4000 || strings.Contains(got, "\x1b") {
 		t.Errorf("the failure has %d bytes: %.300q", len(got), got)
 	}
+}
+
+func TestAWorkerFollowsTheMockOutsideABubble(t *testing.T) {
+	t.Parallel()
+	q, mock := New[string](t, leaseq.Config{})
+	noError(t, errOf(q.Send(t.Context(), "m")))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	done := make(chan error, 1)
+	go func() {
+		done <- worker.Run(ctx, q, func(_ context.Context, m leaseq.Message[string]) error {
+			if m.DequeueCount == 1 {
+				return worker.RetryAfter(time.Hour, nil)
+			}
+			return nil
+		}, worker.Config{Logger: slog.New(slog.DiscardHandler)})
+	}()
+	WaitForCounts(t, q, Counts{Inactive: 1})
+	WaitForReceivers(t, q, 1) // the only handler is free, so the retry is set
+	mock.Add(time.Hour)
+	WaitForCounts(t, q, Counts{})
+	stop()
+	noError(t, <-done)
 }

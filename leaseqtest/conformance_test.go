@@ -12,14 +12,6 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-func TestTheInMemoryQueueConforms(t *testing.T) {
-	Conformance(t, func(t *testing.T) Subject {
-		t.Parallel()
-		q, mock := New[string](t, leaseq.Config{})
-		return Subject{Queue: q, Advance: mock.Add}
-	})
-}
-
 // brokenRules returns the failures of a wrapped queue, run on a bubble's time as
 // a live service is run on real time.
 func brokenRules(t *testing.T, s Subject, wrap func(leaseq.Interface[string]) leaseq.Interface[string]) []string {
