@@ -4,12 +4,15 @@ import (
 	"errors"
 	"image/color"
 	"math"
+	"os"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgsvg"
 )
 
 // marks tell the peers apart by shape as well as by colour (Okabe and Ito's palette).
@@ -57,7 +60,7 @@ func (r *results) chart() chart {
 	return c
 }
 
-// drawChart writes the chart in the format that path's extension names.
+// drawChart writes the chart as SVG.
 func (r *results) drawChart(path string) error {
 	c := r.chart()
 	if len(c.peers) == 0 {
@@ -65,15 +68,15 @@ func (r *results) drawChart(path string) error {
 	}
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
 	p := plot.New()
-	p.Title.Text = "How many times faster leaseq is than each peer"
+	p.Title.Text = "How many times faster leaseq is than each peer. Left of the line, the peer is faster."
 	p.Title.Padding = 8
-	p.X.Label.Text = "The peer's time over leaseq's. Left of the line, the peer is faster."
 	p.X.Scale = plot.LogScale{}
 	p.X.Tick.Marker = plot.TickerFunc(decades)
 	p.Y.Tick.Marker = plot.ConstantTicks(c.lines)
-	p.Y.Tick.Length, p.Y.Width = 0, 0
-	p.Legend.Padding, p.Legend.YOffs = 3, 6
-	p.Legend.TextStyle.Font.Size = p.Y.Tick.Label.Font.Size
+	p.Y.Tick.Length, p.Y.Width, p.Y.Padding = 0, 0, 12
+	legend := plot.NewLegend()
+	legend.Top, legend.Left, legend.Padding, legend.YOffs = true, true, 6, -2*lineHeight
+	legend.TextStyle.Font.Size = p.Y.Tick.Label.Font.Size
 
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xdd}, color.Gray{0xdd}
@@ -90,10 +93,34 @@ func (r *results) drawChart(path string) error {
 		dots.GlyphStyle = marks[i%len(marks)]
 		dots.Radius = 4
 		p.Add(dots)
-		p.Legend.Add(name, dots)
+		legend.Add(name, dots)
 	}
 	p.X.Min, p.X.Max = p.X.Min/1.5, p.X.Max*1.5
-	return p.Save(9*vg.Inch, vg.Inch+vg.Length(max(len(c.lines), len(c.peers)))*20, path)
+	return writeSVG(path, p, legend, max(len(c.lines), len(c.peers)))
+}
+
+const (
+	chartWidth  = 9 * vg.Inch
+	legendWidth = 1.3 * vg.Inch
+	margin      = 12 // points
+	lineHeight  = 20 // points
+)
+
+// writeSVG lays out the plot with the legend beside it, on white so that it reads on a dark page.
+func writeSVG(path string, p *plot.Plot, legend plot.Legend, lines int) error {
+	svg := vgsvg.New(chartWidth, vg.Inch+vg.Length(lines)*lineHeight)
+	page := draw.New(svg)
+	page.SetColor(color.White)
+	page.Fill(page.Path())
+	p.Draw(draw.Crop(page, margin, -legendWidth, margin, -margin))
+	legend.Draw(draw.Crop(page, chartWidth-legendWidth, 0, 0, 0))
+	var text strings.Builder
+	if _, err := svg.WriteTo(&text); err != nil {
+		return err
+	}
+	// The viewer supplies the font, and Arial has the same widths.
+	portable := strings.ReplaceAll(text.String(), "Liberation Sans", "Liberation Sans,Arial,sans-serif")
+	return os.WriteFile(path, []byte(portable), 0o644)
 }
 
 func decades(low, high float64) []plot.Tick {

@@ -144,14 +144,14 @@ var overHTTP = []*workload{
 	{
 		name: "http-delayed", about: "As `http-1`: half of the messages before many delayed ones are stored, and half after.",
 		run: cyclesPastParked, rows: []row{{"HTTP cycle with many delayed", duration}, {"Slowdown from the delayed", factor}},
-		entrants: []entrant{serverPeer.does(6_400).past(100_000), goawsPeer.does(256).past(10_000)},
+		entrants: []entrant{serverPeer.does(4_480).past(100_000), goawsPeer.does(192).past(10_000)},
 	},
 }
 
 var onDisk = []*workload{
 	{
 		name: "durable-send-1", about: "One caller sends, a message at a time.",
-		run: sends(1), rows: []row{{"Durable sends, 1 caller", rate}}, entrants: stores(1_280, 1_280),
+		run: sends(1), rows: []row{{"Durable sends, 1 caller", rate}}, entrants: stores(2_560, 2_560),
 	},
 	{
 		name: "durable-send-64", about: "64 callers send, each a message at a time.",
@@ -163,7 +163,7 @@ var onDisk = []*workload{
 	},
 	{
 		name: "durable-cycle-1", about: "One caller sends a message, receives it and deletes it.",
-		run: cycles(1), rows: []row{{"Durable cycles, 1 caller", rate}}, entrants: stores(512, 512),
+		run: cycles(1), rows: []row{{"Durable cycles, 1 caller", rate}}, entrants: stores(768, 768),
 	},
 	{
 		name: "durable-cycle-64", about: "64 callers each send a message, receive one and delete it.",
@@ -175,6 +175,6 @@ var onDisk = []*workload{
 	},
 }
 
-func stores(_, theirs int) []entrant {
-	return []entrant{bboltPeer.does(theirs), natsFilePeer.does(theirs), goqiteFilePeer.does(theirs)}
+func stores(ours, theirs int) []entrant {
+	return []entrant{durablePeer.does(ours), bboltPeer.does(theirs), natsFilePeer.does(theirs), goqiteFilePeer.does(theirs)}
 }

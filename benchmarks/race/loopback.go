@@ -48,11 +48,11 @@ func (l loopback) close() error {
 	return nil
 }
 
-// between returns the text from after the first open to the next end, or "".
+// textAfter returns the text from the first such tag to the next tag, or "".
 // An XML decoder would bill the server for the client's time, and no value read here is escaped.
-func between(reply, open, end string) string {
-	_, rest, _ := strings.Cut(reply, open)
-	text, _, _ := strings.Cut(rest, end)
+func textAfter(reply, tag string) string {
+	_, rest, _ := strings.Cut(reply, tag)
+	text, _, _ := strings.Cut(rest, "<")
 	return text
 }
 

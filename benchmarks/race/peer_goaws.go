@@ -54,12 +54,12 @@ func (g *goawsQueue) take() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	receipt := between(reply, "<ReceiptHandle>", "<")
+	receipt := textAfter(reply, "<ReceiptHandle>")
 	if receipt == "" {
 		return 0, fmt.Errorf("%w: a receive after a send found nothing", errLost)
 	}
 	_, err = g.action("DeleteMessage&ReceiptHandle=" + url.QueryEscape(receipt))
-	return numberOf(between(reply, "<Body>", "<")), err
+	return numberOf(textAfter(reply, "<Body>")), err
 }
 
 // left reads goaws's own table, because its API counts delayed messages with the leased ones.

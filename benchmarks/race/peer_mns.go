@@ -62,9 +62,9 @@ func (m *mnsQueue) take() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	receipt := url.QueryEscape(between(reply, "<ReceiptHandle>", "<"))
+	receipt := url.QueryEscape(textAfter(reply, "<ReceiptHandle>"))
 	_, err = m.call(http.MethodDelete, mnsMessagesPath+"?ReceiptHandle="+receipt, mnsType, "")
-	return numberOf(between(reply, "<MessageBody>", "<")), err
+	return numberOf(textAfter(reply, "<MessageBody>")), err
 }
 
 func (m *mnsQueue) park(first, n int) error {

@@ -51,6 +51,18 @@ type hoarder interface {
 	hiddenBytes() (int, error)
 }
 
+// These are found by type assertion, so the compiler would not otherwise check them.
+var (
+	_ scheduler = (*delayingKeyQueue)(nil)
+	_ scheduler = (*priorityKeyQueue)(nil)
+	_ parker    = (*serverQueue)(nil)
+	_ runner    = goqiteJobs{}
+	_ flusher   = (*priorityKeyQueue)(nil)
+	_ flusher   = (*natsQueue)(nil)
+	_ hoarder   = (*channelQueue)(nil)
+	_ hoarder   = (*goqiteQueue)(nil)
+)
+
 // A peer is a way to open one contestant's queue.
 type peer struct {
 	name   string

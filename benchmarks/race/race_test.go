@@ -86,6 +86,7 @@ func TestEveryWorkloadCatchesALostOrRepeatedMessage(t *testing.T) {
 						return faultyQueue{q.(*leaseqQueue), fault.victim, fault.copies}, err
 					})
 					tr := smallTrack(t)
+					tr.patience = 2 * time.Second
 					synctest.Test(t, func(t *testing.T) { // The wait for a lost message takes no time in a bubble.
 						_, err := tr.run(t.Context(), w, faulty.does(messages).past(batchSize).waking(1))
 						if !errors.Is(err, fault.want) {
