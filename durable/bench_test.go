@@ -1,0 +1,137 @@
+package durable
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/internal/journal"
+)
+
+const bulk = 10_000 // messages in each batch that fills or drains a queue
+
+var (
+	smallBody  = strings.Repeat("x", 64)
+	bulkConfig = leaseq.Config{Limits: leaseq.Limits{BatchSize: bulk, BatchBytes: 1 << 30}}
+)
+
+func send(ctx context.Context, q *queue, body string) { must(q.Send(ctx, body)) }
+
+func cycle(ctx context.Context, q *queue, body string) {
+	send(ctx, q, body)
+	check(q.Delete(ctx, must(q.Receive(ctx)).Receipt))
+}
+
+func fill(ctx context.Context, q *queue, n int) {
+	for range n / bulk {
+		must(q.SendBatch(ctx, batchOf(bulk, smallBody)))
+	}
+}
+
+func drain(ctx context.Context, q *queue) {
+	for q.Stats().Active > 0 {
+		check(q.DeleteBatch(ctx, receiptsOf(must(q.ReceiveBatch(ctx, bulk)))))
+	}
+}
+
+// measure shares b.N steps, of perStep messages each, among callers. prepare may be nil.
+func measure(b *testing.B, callers, perStep int, prepare, step func(*queue)) {
+	commits := 0
+	q := must(openHooked(newPath(b), bulkConfig, func(_ *journal.Batch, commit func() error) error {
+		commits++
+		return commit()
+	}))
+	defer q.Close()
+	if prepare != nil {
+		prepare(q)
+	}
+	commits = 0
+	var begun atomic.Int64
+	var wg sync.WaitGroup
+	b.ResetTimer()
+	for range callers {
+		wg.Go(func() {
+			for begun.Add(1) <= int64(b.N) {
+				step(q)
+			}
+		})
+	}
+	wg.Wait()
+	b.StopTimer()
+	b.ReportMetric(float64(b.N*perStep)/b.Elapsed().Seconds(), "msgs/s")
+	b.ReportMetric(float64(b.N*perStep)/float64(commits), "msgs/commit")
+}
+
+func benchmarkCallers(b *testing.B, step func(context.Context, *queue, string)) {
+	for _, c := range []struct{ callers, size int }{{1, 64}, {4, 64}, {64, 64}, {1, 4 << 10}, {1, 64 << 10}, {64, 64 << 10}} {
+		b.Run(fmt.Sprintf("callers=%d/bytes=%d", c.callers, c.size), func(b *testing.B) {
+			body := strings.Repeat("x", c.size)
+			measure(b, c.callers, 1, nil, func(q *queue) { step(b.Context(), q, body) })
+		})
+	}
+}
+
+func BenchmarkSend(b *testing.B)  { benchmarkCallers(b, send) }
+func BenchmarkCycle(b *testing.B) { benchmarkCallers(b, cycle) }
+
+// BenchmarkBareCommit is what one caller's Send is measured against: a Put with bbolt's defaults.
+func BenchmarkBareCommit(b *testing.B) {
+	db := must(bolt.Open(newPath(b), 0o600, nil))
+	defer db.Close()
+	for body := []byte(smallBody); b.Loop(); {
+		check(db.Update(func(tx *bolt.Tx) error {
+			bucket := must(tx.CreateBucketIfNotExists([]byte("bare")))
+			return bucket.Put(binary.BigEndian.AppendUint64(nil, must(bucket.NextSequence())), body)
+		}))
+	}
+}
+
+func BenchmarkBatchesOf16(b *testing.B) {
+	ctx, batch := b.Context(), batchOf(16, smallBody)
+	b.Run("send", func(b *testing.B) {
+		measure(b, 1, 16, nil, func(q *queue) { must(q.SendBatch(ctx, batch)) })
+	})
+	b.Run("cycle", func(b *testing.B) {
+		measure(b, 1, 16, nil, func(q *queue) {
+			must(q.SendBatch(ctx, batch))
+			check(q.DeleteBatch(ctx, receiptsOf(must(q.ReceiveBatch(ctx, 16)))))
+		})
+	})
+}
+
+func BenchmarkCycleWithAMillion(b *testing.B) {
+	ctx := b.Context()
+	step := func(q *queue) { cycle(ctx, q, smallBody) }
+	for _, callers := range []int{1, 64} {
+		b.Run(fmt.Sprintf("stored/callers=%d", callers), func(b *testing.B) {
+			measure(b, callers, 1, func(q *queue) { fill(ctx, q, 1e6) }, step)
+		})
+	}
+	b.Run("drained/callers=1", func(b *testing.B) {
+		measure(b, 1, 1, func(q *queue) { fill(ctx, q, 1e6); drain(ctx, q) }, step)
+	})
+}
+
+func BenchmarkReopenAMillion(b *testing.B) {
+	path := newPath(b)
+	q := mustOpen(b, path, bulkConfig)
+	fill(b.Context(), q, 1e6)
+	check(q.Close())
+	for b.Loop() {
+		q := must(Open(path, codec.String(), bulkConfig))
+		if n := q.Stats().Active; n != 1e6 {
+			b.Fatalf("restored %d messages", n)
+		}
+		check(q.Close())
+	}
+	b.ReportMetric(float64(must(os.Stat(path)).Size())/1e6, "file-B/msg")
+}
