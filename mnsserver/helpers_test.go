@@ -87,13 +87,6 @@ func (f fixture) do(line, body string, headers ...string) reply {
 	return f.serve(request(context.Background(), line, body, headers...))
 }
 
-// begin makes a request in the background.
-func (f fixture) begin(ctx context.Context, line string) <-chan reply {
-	done := make(chan reply, 1)
-	go func() { done <- f.serve(request(ctx, line, "")) }()
-	return done
-}
-
 // message returns a <Message> with the given body, which must be escaped, and other elements.
 func message(body string, elements ...string) string {
 	return "<Message><MessageBody>" + body + "</MessageBody>" + strings.Join(elements, "") + "</Message>"

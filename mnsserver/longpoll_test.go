@@ -16,6 +16,13 @@ import (
 
 const longPoll = "GET " + messages + "?waitseconds=20"
 
+// poll makes a long poll in the background.
+func (f fixture) poll(ctx context.Context) <-chan reply {
+	done := make(chan reply, 1)
+	go func() { done <- f.serve(request(ctx, longPoll, "")) }()
+	return done
+}
+
 // In these tests the bubble's time stands for real time, and the queues have a mock of their own.
 func TestALongPollEnds(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -45,7 +52,7 @@ func TestALongPollEnds(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				mock := clock.NewMock()
 				f := start(t, mnsserver.Config{Clock: mock})
-				began, done := time.Now(), f.begin(t.Context(), longPoll)
+				began, done := time.Now(), f.poll(t.Context())
 				synctest.Wait()
 				equal(t, "waiting", f.q.Stats().Waiting, 1)
 				c.event(f, mock)
@@ -81,7 +88,7 @@ func TestPastTheLimitOnLongPollsAReceiveDoesNotWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t, mnsserver.Config{MaxLongPolls: 1})
 		for range 2 { // the place is free again after each round
-			began, first := time.Now(), f.begin(t.Context(), longPoll)
+			began, first := time.Now(), f.poll(t.Context())
 			synctest.Wait()
 			f.do(longPoll, "").fails(404, "MessageNotExist")
 			equal(t, "time passed", time.Since(began), 0)
@@ -99,7 +106,7 @@ func TestAClientThatHasLeftTakesNoMessage(t *testing.T) {
 	for name, leave := range map[string]func(fixture){
 		"while it waited": func(f fixture) {
 			ctx, cancel := context.WithCancel(context.Background())
-			done := f.begin(ctx, longPoll)
+			done := f.poll(ctx)
 			synctest.Wait()
 			cancel()
 			<-done
@@ -116,7 +123,7 @@ func TestAClientThatHasLeftTakesNoMessage(t *testing.T) {
 			}
 			check(f.t, f.q.Reconfigure(cfg))
 			f.send("hello")
-			<-f.begin(ctx, longPoll)
+			<-f.poll(ctx)
 		},
 		"before the reply was written": func(f fixture) {
 			f.send("hello")

@@ -55,7 +55,7 @@ func TestEachReplyInAMessagesLifeHasItsDocumentedForm(t *testing.T) {
 	f.do("DELETE "+messages+"?ReceiptHandle="+third, "").is(204)
 
 	used := f.do("DELETE "+messages+"?ReceiptHandle="+third, "").is(404)
-	requestID := strings.Join(used.Header()[mns.HeaderRequestID], ",")
+	requestID := strings.Join(used.Header()[mns.HeaderRequestID], ",") //nolint:staticcheck // the name must not be canonical
 	equal(t, "length of the request ID", len(requestID), 24)
 	equal(t, "error", used.Body.String(), document("Error",
 		"<Code>MessageNotExist</Code><Message>Message not exist.</Message><RequestId>"+requestID+"</RequestId><HostId>http://"+host+"</HostId>"))
