@@ -34,6 +34,7 @@ func (q *Queue[T]) attach(j any) error {
 type restorer[T any] struct {
 	queue      *Queue[T]
 	wall       wallOrigin
+	header     journal.Header
 	lastSeq    uint64
 	openGroups map[string]bool // groups of which only blocked messages have been seen
 }
@@ -43,7 +44,7 @@ func (r *restorer[T]) Header(h journal.Header) error {
 		return fmt.Errorf("the header has queue ID %d and next number %d", h.QueueID, h.NextSeq)
 	}
 	s := &r.queue.store
-	r.queue.id, s.nextSeq = h.QueueID, h.NextSeq+seqGap
+	r.header, r.queue.id, s.nextSeq = h, h.QueueID, h.NextSeq+seqGap
 	s.now = min(r.wall.instant(h.Time), 0)
 	totals := Totals(h.Totals)
 	for kind, counter := range totals.byKind() {
@@ -56,7 +57,7 @@ func (r *restorer[T]) Header(h journal.Header) error {
 
 func (r *restorer[T]) Message(m *journal.Message, body T) error {
 	s := &r.queue.store
-	if m.Seq <= r.lastSeq || m.Seq >= s.nextSeq || m.Place == nowhere || m.Place > blocked || m.Dequeues < 0 ||
+	if m.Seq <= r.lastSeq || m.Seq >= r.header.NextSeq || m.Place == nowhere || m.Place > blocked || m.Dequeues < 0 ||
 		m.Priority < bestPriority || m.Priority > worstPriority || m.Place == blocked && m.Group == "" {
 		return fmt.Errorf("message %d is out of order, or has an impossible state or priority", m.Seq)
 	}
@@ -67,14 +68,19 @@ func (r *restorer[T]) Message(m *journal.Message, body T) error {
 		enqueued: r.wall.instant(m.Enqueued), due: r.wall.instant(m.Due), visible: r.wall.instant(m.Visible),
 		firstDequeued: r.wall.instant(m.FirstDequeued), token: m.Token, dequeues: m.Dequeues, priority: m.Priority,
 	}
-	if m.Place == active || m.Place == dead { // these have no receipt, even if the wall clock went back
+	// What had come due stays so, even if the wall clock went back, and is not announced again.
+	to := m.Place
+	if to == active || to == dead || to != inactive && m.Visible <= r.header.Time {
 		e.visible, e.token = min(e.visible, s.now), 0
+		if to == delayed {
+			to = active
+		}
 	}
 	if len(m.Attributes) > 0 || m.Group != "" || m.DedupKey != "" || m.Place == dead {
 		e.extras = &extras{attributes: m.Attributes, groupKey: m.Group, dedupKey: m.DedupKey, deadReason: m.DeadReason}
 		s.holdKey(m.Seq, &e.record)
 	}
-	s.move(m.Seq, &e.record, m.Place)
+	s.move(m.Seq, &e.record, to)
 	if m.Group != "" && m.Place != dead {
 		return r.rejoinGroup(m.Seq, &e.record)
 	}
@@ -102,7 +108,7 @@ func (r *restorer[T]) rejoinGroup(seq uint64, rec *record) error {
 
 func (r *restorer[T]) Key(k journal.Key) error {
 	s := &r.queue.store
-	if k.Key == "" || k.Seq == 0 || k.Seq >= s.nextSeq {
+	if k.Key == "" || k.Seq == 0 || k.Seq >= r.header.NextSeq {
 		return fmt.Errorf("the dedup key %q of message %d is impossible", k.Key, k.Seq)
 	}
 	s.keys.holders.Set(k.Key, k.Seq)

@@ -58,13 +58,20 @@ func inspect(path string) error {
 	if err != nil {
 		return err
 	}
-	if err = checkPages(db.handle, db.bolt.Info().PageSize); err == nil {
-		err = db.transact(false, func(tx *bolt.Tx) error {
-			_, err := readHeader(tx)
-			return err
-		})
+	defer db.Close()
+	m, err := checkPages(db.handle, db.bolt.Info().PageSize)
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, db.Close())
+	return db.transact(false, func(tx *bolt.Tx) error {
+		h, err := readHeader(tx)
+		// A write that the disk lost can leave an earlier root page, with a whole earlier queue
+		// under it. bbolt's tools renumber transactions, but they also store a free list.
+		if err == nil && h.txID != m.TxID && m.Freelist == noFreelist {
+			return damaged("the header is from commit %d, and the last was %d", h.txID, m.TxID)
+		}
+		return err
+	})
 }
 
 func openBolt(path string, readOnly bool) (*database, error) {

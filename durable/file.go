@@ -30,7 +30,7 @@ func (f *file[T]) Commit(b *journal.Batch) error {
 		if err := t.apply(b); err != nil {
 			return err
 		}
-		return writeHeader(tx, header{b.Header, f.digest})
+		return writeHeader(tx, header{Header: b.Header, digest: f.digest})
 	})
 }
 
@@ -79,7 +79,7 @@ func (f *file[T]) Load(r journal.Restorer[T]) error {
 		if err != nil {
 			return err
 		}
-		if h == (header{}) {
+		if h.Header == (journal.Header{}) {
 			return finishCreating(f.path)
 		}
 		if err := r.Header(h.Header); err != nil {

@@ -1,8 +1,18 @@
 package durable
 
 import (
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"iter"
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
@@ -73,4 +83,52 @@ func receiptsOf(ds []leaseq.Delivery[string]) []leaseq.Receipt {
 		receipts[i] = ds[i].Receipt
 	}
 	return receipts
+}
+
+// describe prints everything that a queue shows of itself.
+func describe(q *queue) string {
+	var text strings.Builder
+	s := q.Stats()
+	fmt.Fprintln(&text, "counts", s.Active, s.Inactive, s.Delayed, s.Dead, s.Blocked, "totals", s.Totals)
+	stamp := func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+	for m, state := range everyMessage(q) {
+		fmt.Fprintf(&text, "%v %v body=%.20q/%d/%08x priority=%d dequeues=%d sent=%s first=%s visible=%s attributes=%q group=%q key=%q reason=%q\n",
+			state, m.ID, m.Body, len(m.Body), crc32.ChecksumIEEE([]byte(m.Body)), m.Priority, m.DequeueCount,
+			stamp(m.EnqueueTime), stamp(m.FirstDequeueTime), stamp(m.VisibleTime), m.Attributes, m.Group, m.DedupKey, m.DeadReason)
+	}
+	return text.String()
+}
+
+func everyMessage(q *queue) iter.Seq2[leaseq.Message[string], leaseq.State] {
+	return func(yield func(leaseq.Message[string], leaseq.State) bool) {
+		for state := leaseq.Active; state <= leaseq.Dead; state++ {
+			for m := range q.Messages(state) {
+				if !yield(m, state) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// wantRefusal checks that Open gives the sentinel and the detail, names the path, and changes nothing.
+func wantRefusal(t *testing.T, path string, sentinel error, detail string) {
+	t.Helper()
+	before := must(os.ReadFile(path))
+	q, err := Open(path, codec.String(), leaseq.Config{})
+	if err == nil {
+		q.Close()
+	}
+	if !errors.Is(err, sentinel) || !strings.Contains(err.Error(), detail) || !strings.Contains(err.Error(), path) {
+		t.Errorf("Open gave %v; want %q with %q", err, sentinel, detail)
+	}
+	if !bytes.Equal(must(os.ReadFile(path)), before) {
+		t.Error("the refused file was changed")
+	}
+}
+
+// edit changes a closed file behind the queue's back.
+func edit(path string, change func(tx *bolt.Tx) error) {
+	db := must(bolt.Open(path, 0o600, nil))
+	check(errors.Join(db.Update(change), db.Close()))
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 )
 
 // bbolt trusts its pages: a wrong byte can make it loop for ever, read outside the file,
@@ -80,24 +81,24 @@ func currentMeta(r io.ReaderAt, pageSize int) (meta, error) {
 	return current, nil
 }
 
-// checkPages returns an ErrDamaged unless the file's pages form sound trees.
-func checkPages(f *os.File, pageSize int) error {
+// checkPages returns the current meta, or an ErrDamaged unless the pages under it form sound trees.
+func checkPages(f *os.File, pageSize int) (meta, error) {
 	m, err := currentMeta(f, pageSize)
 	if err != nil {
-		return err
+		return m, err
 	}
 	info, err := f.Stat()
 	if err != nil {
-		return err
+		return m, err
 	}
 	if have := uint64(info.Size() / int64(pageSize)); have < m.Pages {
-		return damaged("it is truncated to %d of its %d pages", have, m.Pages)
+		return m, damaged("it is truncated to %d of its %d pages", have, m.Pages)
 	}
 	c := pageChecker{file: f, pageSize: pageSize, claimed: make([]bool, m.Pages)}
 	if _, err := c.checkTree(m.Root, nil, nil); err != nil || m.Freelist == noFreelist {
-		return err
+		return m, err
 	}
-	return c.checkFreelist(m.Freelist)
+	return m, c.checkFreelist(m.Freelist)
 }
 
 type pageChecker struct {
@@ -115,32 +116,30 @@ func (c *pageChecker) claim(id uint64) error {
 	return nil
 }
 
-// read claims a page and those that continue it, and returns their bytes.
-func (c *pageChecker) read(id uint64) (page, error) {
-	var p []byte
+// read returns a page with those that continue it.
+func (c *pageChecker) read(id uint64) (p page, err error) {
 	if n := len(c.spare); n > 0 {
 		p, c.spare = c.spare[n-1][:0], c.spare[:n-1]
 	}
-	for first, count := id, uint64(1); count > 0; {
-		for i := range count {
-			if err := c.claim(first + i); err != nil {
-				return nil, err
-			}
-		}
-		start := len(p)
-		p = append(p, make([]byte, int(count)*c.pageSize)...)
-		if _, err := c.file.ReadAt(p[start:], int64(first)*int64(c.pageSize)); err != nil {
+	if p, err = c.appendPages(p, id, 1); err != nil {
+		return nil, err
+	}
+	if p.id() != id {
+		return nil, damaged("page %d bears the number %d", id, p.id())
+	}
+	return c.appendPages(p, id+1, p.further())
+}
+
+func (c *pageChecker) appendPages(p page, first, count uint64) (page, error) {
+	for i := range count {
+		if err := c.claim(first + i); err != nil {
 			return nil, err
 		}
-		if first != id {
-			break
-		}
-		first, count = id+1, page(p).further()
 	}
-	if page(p).id() != id {
-		return nil, damaged("page %d bears the number %d", id, page(p).id())
-	}
-	return p, nil
+	start, size := len(p), int(count)*c.pageSize
+	p = slices.Grow(p, size)[:start+size]
+	_, err := c.file.ReadAt(p[start:], int64(first)*int64(c.pageSize))
+	return p, err
 }
 
 // checkTree checks the tree under a page, and returns its height. Its keys must begin

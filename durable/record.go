@@ -99,12 +99,13 @@ func (f *fields) text() string {
 type header struct {
 	journal.Header
 	digest uint64 // the sum of all other records' checksums, so that none can go or return unnoticed
+	txID   uint64 // of the bbolt transaction that wrote it
 }
 
 func (h *header) counters() []*uint64 {
 	t := &h.Totals
 	return []*uint64{
-		&h.QueueID, &h.NextSeq, &h.digest,
+		&h.QueueID, &h.NextSeq, &h.digest, &h.txID,
 		&t.Sent, &t.Duplicates, &t.Received, &t.Lapsed, &t.Released,
 		&t.Deleted, &t.DeadLettered, &t.Redriven, &t.Removed, &t.Expired,
 	}

@@ -40,6 +40,7 @@ func readHeader(tx *bolt.Tx) (header, error) {
 }
 
 func writeHeader(tx *bolt.Tx, h header) error {
+	h.txID = uint64(tx.ID())
 	r := headerRecord(&h)
 	r.seal(headerKey)
 	return tx.Bucket([]byte(headerBucket)).Put(headerKey, r)

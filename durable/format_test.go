@@ -1,0 +1,93 @@
+package durable
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/leaseq/leaseq"
+)
+
+var writeSample = flag.Bool("write-sample", false, "write the sample of the current format version into testdata, if it has none")
+
+var sampleConfig = leaseq.Config{DedupWindow: 24 * time.Hour}
+
+// sampleAge is how long openWithEveryState takes, on a bubble's clock.
+const sampleAge = 5 * time.Second
+
+// openWithEveryState makes a queue with every kind of record and field, and returns its live receipts.
+func openWithEveryState(t *testing.T, path string) (*queue, []leaseq.Receipt) {
+	ctx, q := t.Context(), mustOpen(t, path, sampleConfig)
+	lease := func(body string, opts ...leaseq.SendOption) leaseq.Receipt {
+		must(q.Send(ctx, body, opts...))
+		time.Sleep(time.Second)
+		return must(q.Receive(ctx, noWait, leaseq.WithVisibility(time.Hour))).Receipt
+	}
+	check(q.Delete(ctx, lease("deleted", leaseq.WithDedupKey("lingering"))))
+	check(q.DeadLetter(ctx, lease("dead"), "it cannot be parsed"))
+	check(q.DeadLetter(ctx, lease("redriven, behind a later lease", leaseq.WithGroup("g")), "for now"))
+	leased := lease("leased", leaseq.WithGroup("g"), leaseq.WithDedupKey("held"))
+	for m := range q.Messages(leaseq.Dead) {
+		if m.Group != "" {
+			check(q.Redrive(ctx, m.ID))
+		}
+	}
+	must(q.ChangeVisibility(ctx, lease("lapsed"), 0))
+	must(q.Send(ctx, "blocked", leaseq.WithGroup("g")))
+	must(q.Send(ctx, "duplicate", leaseq.WithDedupKey("held")))
+	must(q.Send(ctx, "urgent \xff\x00", leaseq.WithPriority(1), leaseq.WithAttributes(map[string]string{"lang": "日本語", "empty": ""})))
+	must(q.Send(ctx, ""))
+	must(q.Send(ctx, strings.Repeat("large ", 1500), leaseq.WithPriority(16)))
+	check(q.Remove(ctx, must(q.Send(ctx, "removed")).ID))
+	delayed := must(q.Send(ctx, "delayed", leaseq.WithDelay(48*time.Hour)))
+	return q, []leaseq.Receipt{leased, delayed.Receipt}
+}
+
+// exercise prints a sample queue, and what only using it can show: its receipts, keys and turns.
+func exercise(t *testing.T, q *queue, receipts []leaseq.Receipt) string {
+	text := describe(q)
+	for _, key := range []string{"lingering", "held"} {
+		sent := must(q.Send(t.Context(), "again", leaseq.WithDedupKey(key)))
+		text += fmt.Sprintln(key, sent.ID, sent.Duplicate)
+	}
+	text += fmt.Sprintln("delete:", q.DeleteBatch(t.Context(), receipts))
+	return text + describe(q)
+}
+
+// Each sample was written by the release that introduced its version, with
+//
+//	go test ./durable -run Sample -write-sample
+//
+// and never changes. The text beside it is its receipts, and what the queue that wrote it then showed.
+func TestTheSampleOfEachFormatVersionOpens(t *testing.T) {
+	if native.Uint16([]byte{1, 0}) != 1 {
+		t.Skip("the samples are little-endian bbolt files")
+	}
+	for version := 1; version <= formatVersion; version++ {
+		name := fmt.Sprintf("testdata/v%d", version)
+		if _, err := os.Stat(name + ".db"); *writeSample && version == formatVersion && errors.Is(err, os.ErrNotExist) {
+			synctest.Test(t, func(t *testing.T) {
+				path := newPath(t)
+				q, receipts := openWithEveryState(t, path)
+				check(os.WriteFile(name+".db", must(os.ReadFile(path)), 0o644))
+				check(os.WriteFile(name+".txt", []byte(fmt.Sprintln(receipts[0], receipts[1])+exercise(t, q, receipts)), 0o644))
+			})
+		}
+		synctest.Test(t, func(t *testing.T) {
+			firstLine, want, _ := strings.Cut(string(must(os.ReadFile(name+".txt"))), "\n")
+			receipts := make([]leaseq.Receipt, 2)
+			for i, text := range strings.Fields(firstLine) {
+				check(receipts[i].UnmarshalText([]byte(text)))
+			}
+			time.Sleep(sampleAge)
+			if got := exercise(t, mustOpen(t, crashCopy(t, name+".db"), sampleConfig), receipts); got != want {
+				t.Errorf("%s gave\n%swant\n%s", name, got, want)
+			}
+		})
+	}
+}

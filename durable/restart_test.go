@@ -1,0 +1,217 @@
+package durable
+
+import (
+	"errors"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/internal/journal"
+)
+
+// crashCopy returns the path of what a crash would now leave of an idle queue's file.
+func crashCopy(t *testing.T, path string) string {
+	left := newPath(t)
+	check(os.WriteFile(left, must(os.ReadFile(path)), 0o600))
+	return left
+}
+
+func TestADelayKeepsRunningWhileTheQueueIsClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		q := mustOpen(t, path, leaseq.Config{})
+		must(q.Send(t.Context(), "later", leaseq.WithDelay(time.Hour)))
+		check(q.Close())
+		time.Sleep(10 * time.Minute)
+		opened := time.Now()
+		must(mustOpen(t, path, leaseq.Config{}).Receive(t.Context()))
+		if waited := time.Since(opened); waited != 50*time.Minute {
+			t.Errorf("it came due after %v, want 50m", waited)
+		}
+	})
+}
+
+func TestAMessageThatCrashesTheProcessEndsUpDead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path, cfg := newPath(t), leaseq.Config{MaxDequeueCount: 3}
+		q := mustOpen(t, path, cfg)
+		send(t.Context(), q, "poison")
+		for attempt := 1; attempt <= 3; attempt++ {
+			if d := must(q.Receive(t.Context(), noWait)); d.DequeueCount != attempt {
+				t.Fatalf("attempt %d has DequeueCount %d", attempt, d.DequeueCount)
+			}
+			path = crashCopy(t, path)
+			time.Sleep(time.Minute)
+			q = mustOpen(t, path, cfg)
+		}
+		if s := q.Stats(); s.Dead != 1 || s.Active != 0 {
+			t.Errorf("after three crashes: %+v", s)
+		}
+	})
+}
+
+func TestNoIDIsReusedAfterTheQueueWasEmpty(t *testing.T) {
+	path, seen := newPath(t), map[leaseq.ID]bool{}
+	for range 4 {
+		q := mustOpen(t, path, leaseq.Config{})
+		id := must(q.Send(t.Context(), "once")).ID
+		if seen[id] {
+			t.Fatalf("%v was used again", id)
+		}
+		seen[id] = true
+		check(q.Remove(t.Context(), id))
+		path = crashCopy(t, path)
+	}
+}
+
+func TestNoIDIsReusedThatOnlyAPeekSawBeforeACrash(t *testing.T) {
+	var q *queue
+	var peeked leaseq.ID
+	path := newPath(t)
+	q = must(openHooked(path, leaseq.Config{}, func(b *journal.Batch, commit func() error) error {
+		if len(b.Added) == 0 {
+			return commit()
+		}
+		peeked = must(q.Peek(t.Context())).ID
+		return errDiskFull
+	}))
+	if _, err := q.Send(t.Context(), "lost"); !errors.Is(err, errDiskFull) || !errors.Is(q.Close(), errDiskFull) {
+		t.Fatalf("Send gave %v", err)
+	}
+	if id := must(mustOpen(t, path, leaseq.Config{}).Send(t.Context(), "new")).ID; id == peeked {
+		t.Errorf("%v was used again", id)
+	}
+}
+
+func TestLowerLimitsDropNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		q, _ := openWithEveryState(t, path)
+		want := describe(q)
+		check(q.Close())
+		q = mustOpen(t, path, leaseq.Config{MaxMessages: 1, MaxDequeueCount: 1, Limits: leaseq.Limits{
+			BatchSize: 1, BodySize: 1, Delay: 1, VisibilityTimeout: 1, Attributes: 1, AttributeName: 1, AttributeValue: 1,
+		}})
+		if got := describe(q); got != want {
+			t.Errorf("got\n%swant\n%s", got, want)
+		}
+		if _, err := q.Send(t.Context(), "x", leaseq.FailIfFull()); !errors.Is(err, leaseq.ErrFull) {
+			t.Errorf("a send over the new capacity gave %v", err)
+		}
+	})
+}
+
+func TestOnEventHearsOfTheTimeSpentClosedAtTheFirstCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		q := mustOpen(t, path, leaseq.Config{})
+		send(t.Context(), q, "held")
+		d := must(q.Receive(t.Context()))
+		must(q.Send(t.Context(), "due before the close", leaseq.WithDelay(time.Second)))
+		time.Sleep(time.Second)
+		check(q.Close())
+		time.Sleep(time.Hour)
+		var heard []leaseq.Event
+		q = mustOpen(t, path, leaseq.Config{OnEvent: func(e leaseq.Event) { heard = append(heard, e) }})
+		if len(heard) != 0 {
+			t.Fatalf("heard %v before Open returned", heard)
+		}
+		q.Stats()
+		if len(heard) != 1 || heard[0].Kind != leaseq.EventLapsed || !heard[0].Time.Equal(d.NextVisibleTime) {
+			t.Errorf("heard %v, want a lapse at %v", heard, d.NextVisibleTime)
+		}
+	})
+}
+
+func TestAClockThatWentBackHidesNoMessageThatHadComeDue(t *testing.T) {
+	path, before := newPath(t), clock.NewMock()
+	before.Add(time.Hour)
+	q := mustOpen(t, path, leaseq.Config{Clock: before})
+	send(t.Context(), q, "at once")
+	sent := must(q.Send(t.Context(), "delayed", leaseq.WithDelay(time.Minute)))
+	before.Add(time.Minute)
+	check(q.Close())
+	q = mustOpen(t, path, leaseq.Config{Clock: clock.NewMock()})
+	if s := q.Stats(); s.Active != 2 || s.OldestActive < 0 {
+		t.Errorf("%+v, want 2 Active", s)
+	}
+	if err := q.Delete(t.Context(), sent.Receipt); !errors.Is(err, leaseq.ErrStaleReceipt) {
+		t.Errorf("a lapsed receipt gave %v", err)
+	}
+}
+
+func TestSteadyTrafficDoesNotGrowTheFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, path := t.Context(), newPath(t)
+		q := must(open(path, codec.String(), leaseq.Config{DedupWindow: time.Minute}, func(f *file[string]) journal.Journal[string] {
+			f.bolt.NoSync = true
+			return f
+		}))
+		defer q.Close()
+		must(q.SendBatch(ctx, batchOf(16, "backlog")))
+		sizeAfter := func(cycles int) int64 {
+			for i := range cycles {
+				time.Sleep(time.Second)
+				must(q.Send(ctx, strings.Repeat("x", 64<<(i%9)), leaseq.WithDedupKey(time.Now().String())))
+				check(q.Delete(ctx, must(q.Receive(ctx)).Receipt))
+			}
+			return must(os.Stat(path)).Size()
+		}
+		// About 7 MB pass through the second time. Free pages are taken in no fixed order, so allow one doubling.
+		if warm, later := sizeAfter(200), sizeAfter(2000); later > 2*warm || later > 1<<20 {
+			t.Errorf("the file grew from %d to %d bytes", warm, later)
+		}
+	})
+}
+
+func TestALeaseOrANeighbourDoesNotRewriteALargeBody(t *testing.T) {
+	ctx, path, body := t.Context(), newPath(t), strings.Repeat("0123456789", 6000)
+	q := mustOpen(t, path, leaseq.Config{})
+	send(ctx, q, body)
+	d := must(q.Receive(ctx))
+	must(q.ChangeVisibility(ctx, d.Receipt, time.Hour))
+	cycle(ctx, q, "neighbour")
+	check(q.Close())
+	if copies := strings.Count(string(must(os.ReadFile(path))), body[:1000]); copies != len(body)/1000 {
+		t.Errorf("the file holds %d pieces of the body, want %d", copies, len(body)/1000)
+	}
+}
+
+// The model's queues are too small to give bbolt's trees branches to split and merge.
+func TestADeepQueueUnderRandomChurnReopensUnchanged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, path, random := t.Context(), newPath(t), rand.New(rand.NewPCG(1, 1))
+		q := must(openUnsynced(path, bulkConfig))
+		for round := range 12 {
+			batch := make([]leaseq.Outgoing[string], 1+random.IntN(2000))
+			for i := range batch {
+				batch[i].Body = strings.Repeat("x", random.IntN(1<<random.IntN(15)))
+				batch[i].Options = []leaseq.SendOption{leaseq.WithPriority(1 + random.IntN(3))}
+			}
+			must(q.SendBatch(ctx, batch))
+			receipts := receiptsOf(must(q.ReceiveBatch(ctx, 1+random.IntN(2500))))
+			for some := range slices.Chunk(receipts, 1+random.IntN(300)) {
+				if random.IntN(4) > 0 {
+					check(q.DeleteBatch(ctx, some))
+				}
+			}
+			if time.Sleep(20 * time.Second); round == 8 {
+				check(q.Purge(ctx))
+			}
+			want := describe(q)
+			check(q.Close())
+			if q = must(openUnsynced(path, bulkConfig)); describe(q) != want {
+				t.Fatalf("the queue changed over restart %d", round)
+			}
+		}
+		check(q.Close())
+	})
+}
