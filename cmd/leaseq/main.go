@@ -22,6 +22,7 @@ type command struct {
 
 var commands = []command{
 	{"serve", "serve queues over the MNS API", serve},
+	{"bench", "measure a queue under a workload of your choosing", bench},
 }
 
 // A usageError is a mistake in the command line.

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/load"
+	"github.com/leaseq/leaseq/internal/mns"
+)
+
+const benchIntro = `Usage: leaseq bench [--data DIR | --endpoint URL] [flags]
+
+Sends, receives and deletes messages for a while, and prints the throughput,
+latency and memory. The queue is in memory unless a flag says otherwise. It is
+always a new one, and is removed afterwards. Ctrl-C stops early with a result.
+The exit status is 1 if a message was lost.
+
+Without --rate the producers keep the backlog full, so the latency is mostly
+the wait in line. Set --rate to see the latency at your own load.
+
+Environment:
+  ` + keyIDVariable + `, ` + keySecretVariable + `
+      the key that signs the requests to --endpoint
+
+Examples:
+  leaseq bench --producers 4 --consumers 4 --batch 16
+  leaseq bench --data /var/tmp --rate 500 --consumers 32 --handler-time 20ms
+  leaseq bench --endpoint http://127.0.0.1:8910 --duration 30s --json
+`
+
+type benchOptions struct {
+	load.Config
+	dataDir, endpoint string
+	json              bool
+}
+
+func parseBenchOptions(args []string, stdout io.Writer) (o benchOptions, err error) {
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.Func("data", "use a durable queue, in a new folder inside `DIR`", notBlank(&o.dataDir))
+	flags.Func("endpoint", "use a new queue on the MNS server at `URL`", notBlank(&o.endpoint))
+	flags.IntVar(&o.Producers, "producers", 1, "send from `N` goroutines")
+	flags.IntVar(&o.Consumers, "consumers", 1, "receive on `N` goroutines")
+	flags.DurationVar(&o.Duration, "duration", 5*time.Second, "send for `TIME`, such as 30s or 5m")
+	flags.IntVar(&o.BodySize, "body-size", 64, "`BYTES` in each body, from 16")
+	flags.IntVar(&o.Batch, "batch", 1, "send, receive and delete `N` messages in a call")
+	flags.DurationVar(&o.Delay, "delay", 0, "spread the messages' delays evenly from 0 to `TIME`")
+	flags.IntVar(&o.Priorities, "priorities", 1, "spread the messages evenly over `N` priorities, up to 16")
+	flags.DurationVar(&o.HandlerTime, "handler-time", 0, "sleep for `TIME` on each delivery")
+	flags.Float64Var(&o.FailureRate, "failure-rate", 0, "hand back this `SHARE` of deliveries for a retry, from 0 to 0.99")
+	flags.Float64Var(&o.Rate, "rate", 0, "send `N` messages a second, and count latency from the intended send time; 0 is flat out")
+	flags.IntVar(&o.Backlog, "backlog", 0, "hold the producers back at `N` unhandled messages; 0 is 10,000, or fewer to fit 64 MiB")
+	flags.BoolVar(&o.json, "json", false, "print the result as JSON")
+	if err := parseFlags(flags, args, benchIntro, stdout); err != nil {
+		return o, err
+	}
+	if err := o.check(); err != nil {
+		return o, usageError{err}
+	}
+	return o, nil
+}
+
+// notBlank keeps an unset shell variable from meaning "in memory".
+func notBlank(value *string) func(string) error {
+	return func(text string) error {
+		if *value = text; strings.TrimSpace(text) == "" {
+			return errors.New("it must not be empty")
+		}
+		return nil
+	}
+}
+
+func (o benchOptions) check() error {
+	switch err := o.Check(); {
+	case err != nil, o.endpoint == "":
+		return err
+	case o.dataDir != "":
+		return errors.New("give --data or --endpoint, not both")
+	case o.Batch > mns.MaxBatch || o.Batch*o.BodySize > mns.MaxBodySize:
+		return fmt.Errorf("--batch is %d and --body-size is %d; an MNS server takes at most %d messages and %d bytes in a call",
+			o.Batch, o.BodySize, mns.MaxBatch, mns.MaxBodySize)
+	}
+	return nil
+}
+
+func bench(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
+	options, err := parseBenchOptions(args, stdout)
+	if err != nil {
+		return err
+	}
+	target, err := openBenchTarget(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, target.remove()) }()
+	return target.measure(ctx, options, stdout, stderr)
+}
+
+// A benchTarget is a queue that was made for one run.
+type benchTarget struct {
+	kind   string // "memory", "durable" or "endpoint"
+	queue  leaseq.Interface[string]
+	remove func() error
+}
+
+// measure prints a result even if the run fails.
+func (t benchTarget) measure(ctx context.Context, o benchOptions, stdout, stderr io.Writer) error {
+	if o.endpoint != "" {
+		o.DelayStep = time.Second
+	} else {
+		o.Spin = 2 * time.Millisecond // over a network, the sleep's error matters less than the core
+	}
+	line := newProgressLine(stderr, o.Duration)
+	o.OnProgress = line.show
+	result, err := load.Run(ctx, t.queue, o.Config)
+	line.clear()
+	report := benchReport{Queue: t.kind, Result: result}
+	if err != nil {
+		report.Error = err.Error()
+	}
+	if o.json {
+		return errors.Join(err, report.writeJSON(stdout))
+	}
+	return errors.Join(err, report.writeText(stdout))
+}
