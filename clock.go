@@ -20,6 +20,10 @@ const (
 	wallTolerance     = 10 * time.Millisecond // less than this is noise from reading them apart
 )
 
+// A mock can move between two readings, which are then taken again. The tries are
+// few, because a wrapper around the real clock always moves.
+const readTries = 3
+
 // queueClock turns a Clock into queue time, and owns the queue's one timer.
 type queueClock struct {
 	source clock.Clock
@@ -61,12 +65,19 @@ func (c *queueClock) read() instant {
 	return min(instant(c.source.Since(c.start)), never-1)
 }
 
-// until converts a wall-clock time against the wall clock of this moment. It
-// returns the instant, and how far ahead that is. It needs no lock.
-func (c *queueClock) until(t time.Time) (instant, time.Duration) {
-	wall := c.source.Now()
-	ahead := t.Sub(wall)
-	return instant(wall.Sub(c.start)).Add(ahead), ahead
+// readWall is read, together with the wall-clock time of the same moment.
+func (c *queueClock) readWall() (reading instant, wall time.Time) {
+	if c.real {
+		wall = time.Now()
+		return instant(wall.Sub(c.start)), wall
+	}
+	for range readTries {
+		before := c.read()
+		if wall, reading = c.source.Now(), c.read(); reading == before {
+			break
+		}
+	}
+	return reading, wall
 }
 
 func (c *queueClock) time(t instant) time.Time { return c.origin.Add(time.Duration(t)) }
@@ -74,8 +85,8 @@ func (c *queueClock) time(t instant) time.Time { return c.origin.Add(time.Durati
 // checkWall moves origin if the wall clock has shifted against the monotonic one.
 func (c *queueClock) checkWall() {
 	c.nextCheck = c.now.Add(wallCheckInterval)
-	wall := c.source.Now()
-	origin := wall.Add(-wall.Sub(c.start))
+	reading, wall := c.readWall()
+	origin := wall.Add(-time.Duration(reading))
 	if origin.Round(0).Sub(c.origin.Round(0)).Abs() > wallTolerance {
 		c.origin = origin
 	}
@@ -88,10 +99,9 @@ func (c *queueClock) wakeBy(deadline instant) bool {
 	if deadline >= c.timerAt {
 		return true
 	}
-	// A mock that moves between the reading and the arming makes the timer late by as
-	// much, so arm again. The tries are few, because a wrapped real clock always moves.
+	// A mock that moves between the reading and the arming makes the timer late by as much.
 	reading := c.read()
-	for range 3 {
+	for range readTries {
 		if reading >= deadline {
 			break
 		}

@@ -69,12 +69,13 @@ func (q *Queue[T]) applyOptions(d *draft[T], opts []SendOption, limits *Limits) 
 }
 
 func (q *Queue[T]) deliveryInstant(t time.Time, limits *Limits) (instant, error) {
-	at, ahead := q.clock.until(t)
+	reading, wall := q.clock.readWall()
+	ahead := t.Sub(wall)
 	if ahead > limits.Delay {
 		return 0, fmt.Errorf("%w: the delivery time %s is %v ahead; the limit is %v",
 			ErrInvalidArgument, t.Format(time.RFC3339), ahead, limits.Delay)
 	}
-	return at, nil
+	return reading.Add(ahead), nil
 }
 
 func checkAttributes(attributes map[string]string, limits *Limits) error {
