@@ -68,7 +68,8 @@ func (q *Queue[T]) DeleteBatch(ctx context.Context, rs []leaseq.Receipt) error {
 	switch {
 	case errors.Is(err, leaseq.ErrInvalidReceipt) && !errors.Is(err, ErrUnknownOutcome):
 		// The service may refuse a whole batch for one handle, without naming it.
-		for _, i := range indexOf {
+		for _, handle := range handles {
+			i := indexOf[handle]
 			errs[i] = q.Delete(ctx, rs[i])
 		}
 		return batchError(errs)
