@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -43,17 +44,7 @@ func BenchmarkRun(b *testing.B) {
 }
 
 func benchmarkRun(b *testing.B, concurrency int, wrap func(leaseq.Interface[string]) leaseq.Interface[string], handle handler) {
-	q, err := leaseq.New[string](leaseq.Config{})
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer q.Close()
-	body := strings.Repeat("x", 64)
-	for range b.N {
-		if _, err := q.Send(b.Context(), body); err != nil {
-			b.Fatal(err)
-		}
-	}
+	q := backlog(b)
 	ctx, stop := context.WithCancel(b.Context())
 	go func() {
 		defer stop()
@@ -61,9 +52,53 @@ func benchmarkRun(b *testing.B, concurrency int, wrap func(leaseq.Interface[stri
 	}()
 	b.ReportAllocs()
 	b.ResetTimer()
-	err = worker.Run(ctx, wrap(q), handle, worker.Config{Concurrency: concurrency})
-	b.StopTimer()
-	if got := q.Stats().Totals; err != nil || got.Received != uint64(b.N) || got.Deleted != uint64(b.N) {
-		b.Fatalf("Run gave %v with totals %+v for %d messages", err, got, b.N)
+	if err := worker.Run(ctx, wrap(q), handle, worker.Config{Concurrency: concurrency}); err != nil {
+		b.Fatal(err)
+	}
+	wantAllDeleted(b, q)
+}
+
+// BenchmarkBareLoop is the floor for BenchmarkRun: goroutines that only receive and delete.
+func BenchmarkBareLoop(b *testing.B) {
+	for _, n := range []int{1, 16} {
+		b.Run(fmt.Sprint("goroutines=", n), func(b *testing.B) {
+			q := backlog(b)
+			ctx := b.Context()
+			var loops sync.WaitGroup
+			b.ResetTimer()
+			for range n {
+				loops.Go(func() {
+					for {
+						d, err := q.Receive(ctx, leaseq.WithWait(0))
+						if err != nil || q.Delete(ctx, d.Receipt) != nil {
+							return
+						}
+					}
+				})
+			}
+			loops.Wait()
+			wantAllDeleted(b, q)
+		})
+	}
+}
+
+func backlog(b *testing.B) *leaseq.Queue[string] {
+	q, err := leaseq.New[string](leaseq.Config{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = q.Close() })
+	body := strings.Repeat("x", 64)
+	for range b.N {
+		if _, err := q.Send(b.Context(), body); err != nil {
+			b.Fatal(err)
+		}
+	}
+	return q
+}
+
+func wantAllDeleted(b *testing.B, q *leaseq.Queue[string]) {
+	if got := q.Stats().Totals; got.Received != uint64(b.N) || got.Deleted != uint64(b.N) {
+		b.Fatalf("totals are %+v for %d messages", got, b.N)
 	}
 }
