@@ -1,6 +1,7 @@
 package leaseq
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -90,7 +91,7 @@ func (q *Queue[T]) takeBatchLocked() *journal.Batch {
 	wall := q.wallLocked()
 	b := &journal.Batch{
 		Header: journal.Header{QueueID: q.id, NextSeq: s.nextSeq, Time: wall.unix(s.now), Totals: journal.Totals(s.readTotals())},
-		Purged: log.purged, KeysDropped: log.keysDropped,
+		Purged: log.purged,
 		Added: make([]journal.Added, 0, len(log.bodies)),
 	}
 	firstNew := s.nextSeq - uint64(len(log.bodies))
@@ -106,11 +107,25 @@ func (q *Queue[T]) takeBatchLocked() *journal.Batch {
 			b.Changed = append(b.Changed, wall.status(seq, &e.record))
 		}
 	}
-	for _, m := range log.keysHeld {
-		b.KeysHeld = append(b.KeysHeld, journal.Key{Seq: m.Rank, Enqueued: wall.unix(m.At), Key: m.Value})
-	}
+	b.KeysHeld, b.KeysDropped = log.netKeys(wall)
 	*log = changeLog{}
 	return b
+}
+
+// netKeys sorts the changes to keys, and leaves out the keys that came and went.
+func (c *changeLog) netKeys(wall wallOrigin) (held []journal.Key, dropped []uint64) {
+	slices.SortFunc(c.keysHeld, func(a, b index.Mark[string]) int { return cmp.Compare(a.Rank, b.Rank) })
+	slices.Sort(c.keysDropped)
+	rest := c.keysDropped
+	for _, m := range c.keysHeld {
+		i, gone := slices.BinarySearch(rest, m.Rank)
+		if dropped, rest = append(dropped, rest[:i]...), rest[i:]; gone {
+			rest = rest[1:]
+		} else {
+			held = append(held, journal.Key{Seq: m.Rank, Enqueued: wall.unix(m.At), Key: m.Value})
+		}
+	}
+	return held, append(dropped, rest...)
 }
 
 // closeMirror commits what is left and closes the journal. Calls must be refused by now.

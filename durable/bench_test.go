@@ -5,11 +5,14 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/benbjohnson/clock"
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/leaseq/leaseq"
@@ -121,17 +124,68 @@ func BenchmarkCycleWithAMillion(b *testing.B) {
 	})
 }
 
-func BenchmarkReopenAMillion(b *testing.B) {
-	path := newPath(b)
-	q := mustOpen(b, path, bulkConfig)
-	fill(b.Context(), q, 1e6)
-	check(q.Close())
-	for b.Loop() {
-		q := must(Open(path, codec.String(), bulkConfig))
-		if n := q.Stats().Active; n != 1e6 {
-			b.Fatalf("restored %d messages", n)
+// fillKeyed sends messages with dedup keys, groups, attributes and scattered delays.
+func fillKeyed(ctx context.Context, q *queue, n int) {
+	for first := 0; first < n; first += bulk {
+		batch := batchOf(bulk, smallBody)
+		for i := range batch {
+			key := strconv.Itoa(first + i)
+			batch[i].Options = []leaseq.SendOption{
+				leaseq.WithDedupKey(key), leaseq.WithGroup(strconv.Itoa((first + i) / 4)), leaseq.WithAttributes(map[string]string{"trace": key}),
+				leaseq.WithDelay(time.Hour + time.Duration((first+i)*7919%3600)*time.Second),
+			}
 		}
-		check(q.Close())
+		must(q.SendBatch(ctx, batch))
 	}
-	b.ReportMetric(float64(must(os.Stat(path)).Size())/1e6, "file-B/msg")
+}
+
+func BenchmarkReopenAMillion(b *testing.B) {
+	for _, c := range []struct {
+		name string
+		fill func(context.Context, *queue, int)
+	}{
+		{"plain", fill},
+		{"keyed", fillKeyed},
+		{"leased", func(ctx context.Context, q *queue, n int) {
+			for fill(ctx, q, n); q.Stats().Active > 0; {
+				must(q.ReceiveBatch(ctx, bulk, leaseq.WithVisibility(time.Hour)))
+			}
+		}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			path := newPath(b)
+			q := must(Open(path, codec.String(), bulkConfig))
+			c.fill(b.Context(), q, 1e6)
+			check(q.Close())
+			for b.Loop() {
+				q := must(Open(path, codec.String(), bulkConfig))
+				if s := q.Stats(); s.Active+s.Inactive+s.Delayed != 1e6 {
+					b.Fatalf("restored %+v", s)
+				}
+				check(q.Close())
+			}
+			b.ReportMetric(float64(must(os.Stat(path)).Size())/1e6, "file-B/msg")
+		})
+	}
+}
+
+// BenchmarkExpiryInOneCommit is the first call after a long time closed.
+func BenchmarkExpiryInOneCommit(b *testing.B) {
+	for _, n := range []int{1e4, 1e5, 1e6} {
+		b.Run(fmt.Sprint("messages=", n), func(b *testing.B) {
+			for b.Loop() {
+				b.StopTimer()
+				cfg, mock := bulkConfig, clock.NewMock()
+				cfg.Clock, cfg.Retention, cfg.DedupWindow = mock, time.Second, 24*time.Hour
+				q := must(Open(newPath(b), codec.String(), cfg))
+				fillKeyed(b.Context(), q, n)
+				mock.Add(3 * time.Hour)
+				b.StartTimer()
+				if s := q.Stats(); s.Totals.Expired != uint64(n) {
+					b.Fatalf("%+v", s)
+				}
+				check(q.Close())
+			}
+		})
+	}
 }

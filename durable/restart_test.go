@@ -185,6 +185,28 @@ func TestALeaseOrANeighbourDoesNotRewriteALargeBody(t *testing.T) {
 	}
 }
 
+func TestACommitHoldsOnlyTheNetChangeToKeysInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var last *journal.Batch
+		q := must(openHooked(newPath(t), leaseq.Config{Retention: time.Second, DedupWindow: time.Minute},
+			func(b *journal.Batch, commit func() error) error { last = b; return commit() }))
+		defer q.Close()
+		sendKeyed := func(key string, delay time.Duration) {
+			must(q.Send(t.Context(), "", leaseq.WithDedupKey(key), leaseq.WithDelay(delay)))
+		}
+		sendKeyed("1: on disk, then dropped", 0)
+		sendKeyed("2: held and dropped", 40*time.Second)
+		time.Sleep(30 * time.Second)
+		sendKeyed("3: held last", 20*time.Second)
+		sendKeyed("4: held first", 15*time.Second)
+		time.Sleep(40 * time.Second)
+		q.Stats()
+		if len(last.KeysHeld) != 2 || last.KeysHeld[0].Seq != 3 || last.KeysHeld[1].Seq != 4 || !slices.Equal(last.KeysDropped, []uint64{1}) {
+			t.Errorf("held %v and dropped %v", last.KeysHeld, last.KeysDropped)
+		}
+	})
+}
+
 // The model's queues are too small to give bbolt's trees branches to split and merge.
 func TestADeepQueueUnderRandomChurnReopensUnchanged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

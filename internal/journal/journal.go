@@ -96,8 +96,9 @@ type Key struct {
 	Key      string
 }
 
-// Batch is the net change since the previous commit, to be applied in the order
-// of its fields. Added, Changed and Removed are sorted and share no Seq.
+// Batch is the net change since the previous commit. Each list is sorted by Seq, since
+// a B-tree can take quadratic time over a large transaction in another order. No Seq
+// is in two lists of messages, or in both lists of keys.
 type Batch struct {
 	Header      Header
 	Purged      bool // first drop every message and key
