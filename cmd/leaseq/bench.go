@@ -46,12 +46,13 @@ func parseBenchOptions(args []string, stdout io.Writer) (o benchOptions, err err
 	flags.Func("endpoint", "use a new queue on the MNS server at `URL`", notBlank(&o.endpoint))
 	flags.IntVar(&o.Producers, "producers", 1, "send from `N` goroutines")
 	flags.IntVar(&o.Consumers, "consumers", 1, "receive on `N` goroutines")
-	flags.DurationVar(&o.Duration, "duration", 5*time.Second, "send for `TIME`, such as 30s or 5m")
+	o.Duration = 5 * time.Second
+	flags.Var((*timeFlag)(&o.Duration), "duration", "send for `TIME`, such as 30s or 5m")
 	flags.IntVar(&o.BodySize, "body-size", 64, "`BYTES` in each body, from 16")
 	flags.IntVar(&o.Batch, "batch", 1, "send, receive and delete `N` messages in a call")
-	flags.DurationVar(&o.Delay, "delay", 0, "spread the messages' delays evenly from 0 to `TIME`")
+	flags.Var((*timeFlag)(&o.Delay), "delay", "spread the messages' delays evenly from 0 to `TIME`")
 	flags.IntVar(&o.Priorities, "priorities", 1, "spread the messages evenly over `N` priorities, up to 16")
-	flags.DurationVar(&o.HandlerTime, "handler-time", 0, "sleep for `TIME` on each delivery")
+	flags.Var((*timeFlag)(&o.HandlerTime), "handler-time", "sleep for `TIME` on each delivery")
 	flags.Float64Var(&o.FailureRate, "failure-rate", 0, "hand back this `SHARE` of deliveries for a retry, from 0 to 0.99")
 	flags.Float64Var(&o.Rate, "rate", 0, "send `N` messages a second, and count latency from the intended send time; 0 is flat out")
 	flags.IntVar(&o.Backlog, "backlog", 0, "hold the producers back at `N` unhandled messages; 0 is 10,000, or fewer to fit 64 MiB")
@@ -63,6 +64,19 @@ func parseBenchOptions(args []string, stdout io.Writer) (o benchOptions, err err
 		return o, usageError{err}
 	}
 	return o, nil
+}
+
+// A timeFlag explains a missing unit, where package flag says only "parse error".
+type timeFlag time.Duration
+
+func (f *timeFlag) String() string { return time.Duration(*f).String() }
+
+func (f *timeFlag) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	if *f = timeFlag(d); err != nil {
+		return errors.New("it must be a number with a unit, such as 30s or 200ms")
+	}
+	return nil
 }
 
 // notBlank keeps an unset shell variable from meaning "in memory".
@@ -115,6 +129,7 @@ func (t benchTarget) measure(ctx context.Context, o benchOptions, stdout, stderr
 	} else {
 		o.Spin = 2 * time.Millisecond // over a network, the sleep's error matters less than the core
 	}
+	o.InMemory = o.endpoint == "" && o.dataDir == ""
 	line := newProgressLine(stderr, o.Duration)
 	o.OnProgress = line.show
 	result, err := load.Run(ctx, t.queue, o.Config)

@@ -1,15 +1,17 @@
 package load
 
 import (
-	"encoding/base64"
 	"encoding/binary"
 	"strings"
 )
 
-// A body is its ticket in Base64, and then the run's filler.
+// A body is its ticket, as 16 letters from a to p, and then the run's filler. The
+// letters are the low and then the high halves of the ticket's bytes, which takes
+// a few instructions; package hex or base64 would cost a tenth of a queue's cycle.
 const (
-	ticketBytes = 12
-	ticketSize  = ticketBytes / 3 * 4
+	ticketSize = 16
+	lowHalves  = 0x0F0F0F0F0F0F0F0F
+	eightAs    = 0x6161616161616161
 )
 
 func newFiller(bodySize int) string {
@@ -30,13 +32,10 @@ func (p *press) body(t ticket) string {
 		p.sheet.Reset()
 		p.sheet.Grow(max(size, sheetSize))
 	}
-	var (
-		raw  [ticketBytes]byte
-		text [ticketSize]byte
-	)
-	binary.LittleEndian.PutUint64(raw[:], t.number)
-	binary.LittleEndian.PutUint32(raw[8:], t.producer)
-	base64.StdEncoding.Encode(text[:], raw[:])
+	var text [ticketSize]byte
+	bits := t.number<<producerBits | uint64(t.producer)
+	binary.LittleEndian.PutUint64(text[:], bits&lowHalves+eightAs)
+	binary.LittleEndian.PutUint64(text[8:], bits>>4&lowHalves+eightAs)
 	start := p.sheet.Len()
 	p.sheet.Write(text[:])
 	p.sheet.WriteString(p.filler)
@@ -48,8 +47,9 @@ func ticketOf(body, filler string) (ticket, bool) {
 	if len(body) < ticketSize || body[ticketSize:] != filler {
 		return ticket{}, false
 	}
-	var raw [ticketBytes]byte
-	n, _ := base64.StdEncoding.Decode(raw[:], []byte(body[:ticketSize])) // an error shows in n
-	t := ticket{number: binary.LittleEndian.Uint64(raw[:]), producer: binary.LittleEndian.Uint32(raw[8:])}
-	return t, n == ticketBytes && t.number != 0
+	low := binary.LittleEndian.Uint64([]byte(body[:8])) - eightAs
+	high := binary.LittleEndian.Uint64([]byte(body[8:ticketSize])) - eightAs
+	bits := high<<4 | low
+	t := ticket{producer: int(bits % (1 << producerBits)), number: bits >> producerBits}
+	return t, (low|high)&^lowHalves == 0 && t.number != 0
 }

@@ -41,6 +41,11 @@ type Config struct {
 	// and watches the clock, since a sleep can overrun by a millisecond. Default: 0.
 	Spin time.Duration `json:"-"`
 
+	// InMemory says that the queue is so fast that reading the clock would show in
+	// its throughput. If nothing else sets the pace, and there are no batches to
+	// share a reading, a random sixteenth of the messages is timed. Default: false.
+	InMemory bool `json:"-"`
+
 	// OnProgress is called ten times a second, on Run's goroutine. Default: nil.
 	OnProgress func(Progress) `json:"-"`
 }

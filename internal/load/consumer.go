@@ -67,7 +67,10 @@ func (c *consumer) receive(ctx context.Context) (_ []delivery, err error) {
 }
 
 func (c *consumer) handle(batch []delivery) error {
-	received := c.now()
+	var received time.Duration
+	if !c.sampled {
+		received = c.now()
+	}
 	c.receipts, c.bodies = c.receipts[:0], c.bodies[:0]
 	for i := range batch {
 		d := &batch[i]
@@ -116,12 +119,17 @@ func (c *consumer) delete() error {
 
 func (c *consumer) account(body string, received time.Duration) {
 	t, ok := ticketOf(body, c.filler)
-	if !ok || t.producer >= uint32(len(c.ledgers)) {
+	if !ok || t.producer >= len(c.ledgers) {
 		c.corrupt.Add(1)
-	} else if due, open := c.ledgers[t.producer].close(t.number); open {
-		c.latency.record(received - due)
-	} else {
+		return
+	}
+	switch due, open := c.ledgers[t.producer].close(t.number); {
+	case !open:
 		c.duplicates.Add(1)
+	case !c.sampled:
+		c.latency.record(received - due)
+	case due != untimed:
+		c.latency.record(c.now() - due) // only the ticket told that this one is timed
 	}
 }
 

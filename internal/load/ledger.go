@@ -9,9 +9,15 @@ import (
 // A ticket names one message: the producer that sent it, and a number that the
 // producer never uses again and that is not 0.
 type ticket struct {
-	producer uint32
+	producer int
 	number   uint64
 }
+
+// producerBits leaves a ticket 50 bits for its number: a year at 30M a second.
+const producerBits = 14
+
+// untimed is the due time of a message whose latency is not measured.
+const untimed time.Duration = -1
 
 // A ledger is one producer's account of the messages that it has sent and nobody
 // has handled. It takes no lock, and its size is fixed.

@@ -18,12 +18,17 @@ type producer struct {
 	batch  []leaseq.Outgoing[string]
 }
 
-func (r *run) produce(index int) error {
-	p := &producer{
+func (r *run) newProducer(index int) *producer {
+	return &producer{
 		run: r, index: index, ledger: r.ledgers[index],
 		press: press{filler: r.filler}, lag: recorder{into: r.lag},
 		batch: make([]leaseq.Outgoing[string], r.Batch),
 	}
+}
+
+// produce sends until the time is up.
+func (r *run) produce(index int) error {
+	p := r.newProducer(index)
 	defer p.lag.flush()
 	for turn := int64(index); !r.draining.Load(); turn += int64(r.Producers) {
 		intended, ok := p.awaitTurn(turn)
@@ -43,6 +48,9 @@ func (r *run) produce(index int) error {
 func (p *producer) awaitTurn(n int64) (time.Duration, bool) {
 	if p.Rate == 0 {
 		ok := p.awaitRoom()
+		if p.sampled && rand.N(sampleOneIn) != 0 {
+			return untimed, ok
+		}
 		return p.now(), ok
 	}
 	at := float64(n) * float64(p.Batch) * float64(time.Second) / p.Rate
@@ -82,7 +90,7 @@ func (p *producer) send(intended time.Duration) (err error) {
 		if p.Priorities > 1 {
 			m.Options = append(m.Options, leaseq.WithPriority(1+rand.N(p.Priorities)))
 		}
-		m.Body = p.press.body(ticket{uint32(p.index), p.ledger.open(intended + delay)})
+		m.Body = p.press.body(ticket{p.index, p.ledger.open(intended + delay)})
 	}
 	if p.Batch == 1 {
 		_, err = p.queue.Send(p.calls, p.batch[0].Body, p.batch[0].Options...)

@@ -14,6 +14,7 @@ import (
 const (
 	tick           = 100 * time.Millisecond
 	interruptGrace = 2 * time.Second // to drain after an interrupt
+	sampleOneIn    = 16
 	lossMargin     = 5 * time.Second // beyond every delay and lease, before a message is lost
 )
 
@@ -23,6 +24,7 @@ type run struct {
 	queue   leaseq.Interface[string]
 	start   time.Time
 	filler  string
+	sampled bool      // only some messages are timed: see Config.InMemory
 	ledgers []*ledger // one for each producer
 
 	// calls outlasts an interrupt, which would leave the outcome of a send unknown.
@@ -88,6 +90,7 @@ func newRun(q leaseq.Interface[string], cfg Config) *run {
 		Config: cfg, queue: q, filler: newFiller(cfg.BodySize),
 		drain: make(chan struct{}), latency: newHistogram(), lag: newHistogram(),
 	}
+	r.sampled = cfg.InMemory && cfg.Batch == 1 && cfg.Rate == 0 && cfg.Delay == 0 && cfg.HandlerTime == 0
 	for i := range cfg.Producers {
 		r.ledgers = append(r.ledgers, newLedger((cfg.Backlog+i)/cfg.Producers)) // these add up to Backlog
 	}

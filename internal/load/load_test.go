@@ -1,0 +1,242 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"math"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/leaseq/leaseq"
+)
+
+// steady sends 1,000 messages.
+var steady = Config{Producers: 2, Consumers: 3, Duration: time.Second, BodySize: 40, Batch: 1, Priorities: 1, Rate: 1000}
+
+type queue = *leaseq.Queue[string]
+
+// A meddler is a queue whose nth Send, from 1, goes through a function.
+type meddler struct {
+	queue
+	sends atomic.Int64
+	send  func(n int64, body string, store func(string) error) error
+}
+
+func (m *meddler) Send(ctx context.Context, body string, opts ...leaseq.SendOption) (leaseq.Sent, error) {
+	return leaseq.Sent{}, m.send(m.sends.Add(1), body, func(body string) error {
+		_, err := m.queue.Send(ctx, body, opts...)
+		return err
+	})
+}
+
+func newQueue(t testing.TB, cfg Config, onEvent func(leaseq.Event)) queue {
+	t.Helper()
+	q, err := leaseq.New[string](leaseq.Config{VisibilityTimeout: cfg.Lease(), OnEvent: onEvent})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { q.Close() })
+	return q
+}
+
+func mustRun(ctx context.Context, t testing.TB, q leaseq.Interface[string], cfg Config) Result {
+	t.Helper()
+	r, err := Run(ctx, q, cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+// withSend runs the steady workload, with the nth Send replaced.
+func withSend(t *testing.T, n int64, send func(body string, store func(string) error) error) (Result, error) {
+	return Run(t.Context(), &meddler{queue: newQueue(t, steady, nil), send: func(i int64, body string, store func(string) error) error {
+		if i == n {
+			return send(body, store)
+		}
+		return store(body)
+	}}, steady)
+}
+
+func expect(t *testing.T, holds bool, r Result) {
+	t.Helper()
+	if !holds {
+		t.Errorf("unexpected result: %+v", r)
+	}
+}
+
+func TestTheAccountsAgreeWithTheQueuesOwn(t *testing.T) {
+	for _, batch := range []int{1, 10} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := steady
+			cfg.Batch, cfg.Priorities, cfg.Delay, cfg.HandlerTime, cfg.FailureRate = batch, 16, 50*time.Millisecond, time.Millisecond, 0.3
+			q := newQueue(t, cfg, nil)
+			r := mustRun(t.Context(), t, q, cfg)
+			totals := q.Stats().Totals
+			expect(t, r.Sent == 1000 && totals.Sent == 1000 && r.Handled == 1000 && totals.Deleted == 1000 && r.Latency.Count == 1000, r)
+			expect(t, r.Failures == int64(totals.Received)-1000 && r.Failures > 200 && r.Failures < 700 && r.Duplicates == 0, r)
+		})
+	}
+}
+
+func TestFlatOutTheBacklogIsBoundedAndTheConsumersSetThePace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := steady
+		cfg.Rate, cfg.Backlog, cfg.HandlerTime, cfg.Priorities = 0, 51, time.Millisecond, 4
+		var q queue
+		q = newQueue(t, cfg, func(leaseq.Event) {
+			if s := q.Stats(); s.Active+s.Inactive > cfg.Backlog {
+				t.Errorf("the queue holds %+v", s)
+			}
+		})
+		r := mustRun(t.Context(), t, q, cfg)
+		expect(t, r.BacklogFull && math.Abs(r.Throughput-3000) <= 3 && r.Handled == r.Sent && r.Duplicates == 0, r)
+	})
+}
+
+func TestADroppedMessageIsLostAndFailsTheRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, err := withSend(t, 7, func(string, func(string) error) error { return nil })
+		expect(t, err != nil && r.Lost == 1 && r.Handled == 999 && r.Unfinished == 0, r)
+	})
+}
+
+func TestADuplicateIsCountedAndDoesNotFailTheRun(t *testing.T) {
+	for _, n := range []int64{1, 1000} {
+		synctest.Test(t, func(t *testing.T) {
+			r, err := withSend(t, n, func(body string, store func(string) error) error { return errors.Join(store(body), store(body)) })
+			expect(t, err == nil && r.Duplicates == 1 && r.Handled == 1000, r)
+		})
+	}
+}
+
+func TestAChangedBodyIsCorruptAndFailsTheRun(t *testing.T) {
+	for _, change := range []func(string) string{
+		func(body string) string { return body[:len(body)-1] + "!" },
+		func(body string) string { return body[:3] },
+		func(body string) string { return strings.Repeat("z", ticketSize) + body[ticketSize:] },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r, err := withSend(t, 7, func(body string, store func(string) error) error { return store(change(body)) })
+			expect(t, err != nil && r.Corrupt == 1 && r.Lost == 1, r)
+		})
+	}
+}
+
+func TestAFailedCallEndsTheRunAndLosesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, err := withSend(t, 7, func(string, func(string) error) error { return leaseq.ErrStorage })
+		expect(t, errors.Is(err, leaseq.ErrStorage) && r.Sent == 6 && r.Lost == 0 && r.Elapsed < steady.Duration, r)
+	})
+}
+
+func TestAStallShowsInEveryMessageThatItHeldUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, err := withSend(t, 1, func(body string, store func(string) error) error {
+			time.Sleep(500 * time.Millisecond)
+			return store(body)
+		})
+		// One producer's first 250 messages are late by 500 ms down to 0.
+		expect(t, err == nil && r.Latency.P50 == 0 && (r.Latency.P90-300*time.Millisecond).Abs() < 5*time.Millisecond, r)
+		expect(t, (r.SendLag.Max-498*time.Millisecond).Abs() < time.Millisecond, r)
+	})
+}
+
+func TestAMessagesOwnDelayIsNeitherLatencyNorLoss(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := steady
+		cfg.Delay, cfg.DelayStep = 90*time.Second, time.Minute
+		r := mustRun(t.Context(), t, newQueue(t, cfg, nil), cfg)
+		expect(t, r.Handled == 1000 && r.Latency.Max == 0 && r.Throughput > 200 && r.Throughput < 500, r)
+	})
+}
+
+func TestAnInterruptEndsTheRunSoonAndCallsNothingLost(t *testing.T) {
+	for _, delay := range []time.Duration{0, time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := steady
+			cfg.Duration, cfg.Delay = time.Hour, delay
+			var last Progress
+			cfg.OnProgress = func(p Progress) { last = p }
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			r := mustRun(ctx, t, newQueue(t, cfg, nil), cfg)
+			expect(t, r.Interrupted && r.Elapsed == time.Second && r.Lost == 0 && (r.Unfinished > 0) == (delay > 0), r)
+			expect(t, last.Draining && last.Sent == r.Sent && last.Elapsed <= time.Second+interruptGrace, r)
+		})
+	}
+}
+
+func TestALedgerReusesItsEntriesAroundOneThatStaysOpen(t *testing.T) {
+	l := newLedger(2)
+	stuck, previous := l.open(time.Hour), uint64(1<<40)
+	for i := range time.Duration(100) {
+		number := l.open(i)
+		if _, open := l.close(previous); open || l.hasRoom(1) {
+			t.Fatalf("round %d: a closed ticket is open, or a full ledger has room", i)
+		}
+		if due, open := l.close(number); !open || due != i || !l.hasRoom(1) {
+			t.Fatalf("round %d: close gave %v, %v", i, due, open)
+		}
+		previous = number
+	}
+	if due, open := l.close(stuck); !open || due != time.Hour {
+		t.Errorf("the first ticket gave %v, %v", due, open)
+	}
+}
+
+func TestSamplingTimesSomeMessagesAndAccountsForAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := steady
+		cfg.Rate, cfg.InMemory = 0, true
+		r := mustRun(t.Context(), t, &meddler{queue: newQueue(t, cfg, nil), send: func(_ int64, body string, store func(string) error) error {
+			time.Sleep(time.Millisecond)
+			return store(body)
+		}}, cfg)
+		expect(t, r.Handled == r.Sent && r.Sent >= 2000 && r.Latency.Count > 50 && r.Latency.Count < 250, r)
+		expect(t, r.Latency.P50.Round(time.Millisecond/10) == time.Millisecond && r.Latency.Max < 2*time.Millisecond, r)
+	})
+}
+
+func TestATicketSurvivesItsBody(t *testing.T) {
+	p := press{filler: newFiller(ticketSize)}
+	for _, want := range []ticket{{0, 1}, {9999, 0x123456789ABCD}, {1<<producerBits - 1, 1<<(64-producerBits) - 1}} {
+		if got, ok := ticketOf(p.body(want), p.filler); !ok || got != want {
+			t.Errorf("got %v, %v; want %v", got, ok, want)
+		}
+	}
+}
+
+// An echo gives back the last body sent, and does nothing else.
+type echo struct {
+	queue
+	body string
+}
+
+func (e *echo) Send(_ context.Context, body string, _ ...leaseq.SendOption) (leaseq.Sent, error) {
+	e.body = body
+	return leaseq.Sent{}, nil
+}
+
+func (e *echo) Receive(context.Context, ...leaseq.ReceiveOption) (d delivery, _ error) {
+	d.Body = e.body
+	return d, nil
+}
+
+func (*echo) Delete(context.Context, leaseq.Receipt) error { return nil }
+
+// An op is the generator's own work for one message.
+func BenchmarkOverhead(b *testing.B) {
+	r := newRun(new(echo), Config{Producers: 1, BodySize: 64, Batch: 1, InMemory: true})
+	r.start = time.Now()
+	p, c := r.newProducer(0), r.newConsumer()
+	for b.Loop() {
+		intended, _ := p.awaitTurn(0)
+		_ = p.send(intended)
+		batch, _ := c.receive(r.calls)
+		_ = c.handle(batch)
+	}
+}
