@@ -102,17 +102,23 @@ func (f *file[T]) Load(r journal.Restorer[T]) error {
 }
 
 // loadMessages walks the messages and their later statuses side by side.
-func (f *file[T]) loadMessages(t *tables, h *header, r journal.Restorer[T]) error {
+func (f *file[T]) loadMessages(t *tables, h *header, r journal.Restorer[T]) (err error) {
+	relay := startRelay(r)
+	defer func() {
+		if refusal := relay.finish(); err == nil && refusal != nil {
+			err = damaged("%w", refusal)
+		}
+	}()
 	later, err := t.statuses.first()
 	if err != nil {
 		return err
 	}
-	var m journal.Message
 	var count uint64
 	row, err := t.messages.first()
 	for ; row.seq != 0; row, err = t.messages.next() {
 		count++
-		if m = row.message(row.seq); later.seq == row.seq {
+		m := row.message(row.seq)
+		if later.seq == row.seq {
 			m.Status = later.status(row.seq)
 			row.malformed = row.malformed || later.malformed
 			if later, err = t.statuses.next(); err != nil {
@@ -126,9 +132,7 @@ func (f *file[T]) loadMessages(t *tables, h *header, r journal.Restorer[T]) erro
 		if err != nil {
 			return fmt.Errorf("%w: message %016X%016X: %w", ErrUnreadableBody, h.QueueID, row.seq, err)
 		}
-		if err := r.Message(&m, body); err != nil {
-			return damaged("%w", err)
-		}
+		relay.add(&m, body)
 	}
 	switch want := h.Totals.Sent - h.Totals.Deleted - h.Totals.Removed - h.Totals.Expired; {
 	case err != nil:
