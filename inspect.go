@@ -78,7 +78,7 @@ func (q *Queue[T]) Messages(s State) iter.Seq[Message[T]] {
 
 func (q *Queue[T]) listed(seq uint64, s State) (m Message[T], ok bool) {
 	q.inspect(func() {
-		e := q.store.entries.Get(seq)
+		e := q.store.get(seq)
 		if ok = e != nil && e.state() == s; !ok {
 			return
 		}

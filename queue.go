@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,8 +19,8 @@ type Queue[T any] struct {
 	config atomic.Pointer[Config] // replaced under mu, and read without it to check arguments
 	mirror *mirror[T]             // nil unless the queue is durable
 
-	mu      sync.Mutex // guards the rest
-	refusal error      // ErrClosed or an ErrStorage, once calls are refused
+	mu      mutex // guards the rest
+	refusal error // ErrClosed or an ErrStorage, once calls are refused
 	clock   queueClock
 	waiters[T]
 	store store[T]
@@ -213,7 +212,7 @@ func (q *Queue[T]) peek(ctx context.Context, out []Message[T], n int) ([]Message
 	out = slices.Grow(out, n)[:n]
 	i := 0
 	for seq := range q.store.eachActive {
-		q.describeLocked(&out[i], seq, q.store.entries.Get(seq))
+		q.describeLocked(&out[i], seq, q.store.get(seq))
 		if i++; i == n {
 			break
 		}

@@ -98,8 +98,17 @@ func (r *record) rank(seq uint64) uint64 { return uint64(r.priority)<<seqBits | 
 
 func seqOf(m mark) uint64 { return m.Rank & (1<<seqBits - 1) }
 
+// get returns a message's entry, or nil. It finishes what promote left undone.
+func (s *store[T]) get(seq uint64) *entry[T] {
+	e := s.entries.Get(seq)
+	if e != nil && e.place == delayed && e.visible <= s.now {
+		e.place = active
+	}
+	return e
+}
+
 // record returns the record of a message that is known to be stored.
-func (s *store[T]) record(seq uint64) *record { return &s.entries.Get(seq).record }
+func (s *store[T]) record(seq uint64) *record { return &s.get(seq).record }
 
 // configure applies c to what is stored.
 func (s *store[T]) configure(c *Config) {

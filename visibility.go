@@ -33,11 +33,18 @@ func (s *store[T]) catchUp(now instant) {
 		case s.inactive.Next():
 			s.lapse(seqOf(s.inactive.First()))
 		default:
-			seq := seqOf(s.delayed.First())
-			r := s.record(seq)
-			s.move(seq, r, active)
-			s.report(EventDue, seq, r)
+			s.promote(s.delayed.First())
 		}
+	}
+}
+
+// promote makes a Delayed message Active. Its entry is seldom in the processor's
+// cache, and the mark says all that the trees need, so get updates the entry later.
+func (s *store[T]) promote(m mark) {
+	seq := seqOf(m)
+	s.move(seq, &record{place: delayed, priority: uint8(m.Rank >> seqBits), visible: m.At, due: m.At}, active)
+	if s.listened {
+		s.report(EventDue, seq, s.record(seq))
 	}
 }
 
@@ -70,7 +77,7 @@ func (s *store[T]) reschedule(seq uint64, r *record, visible instant) {
 // lease hides the first Active message until deadline. There must be one.
 func (s *store[T]) lease(deadline instant, token uint64) (uint64, *entry[T]) {
 	seq := s.firstActive()
-	e := s.entries.Get(seq)
+	e := s.get(seq)
 	if e.dequeues == 0 {
 		e.firstDequeued = s.now
 	}
@@ -88,7 +95,7 @@ func (s *store[T]) held(receipt Receipt) (*record, error) {
 	if receipt.h.nonce == 0 {
 		return nil, receipt.invalid()
 	}
-	e := s.entries.Get(receipt.h.seq)
+	e := s.get(receipt.h.seq)
 	if e == nil || e.token != receipt.h.nonce || s.now >= e.visible {
 		return nil, receipt.stale()
 	}

@@ -79,7 +79,7 @@ func (q *Queue[T]) change(ctx context.Context, id ID, apply func(*record) error)
 	if err := q.enter(ctx); err != nil {
 		return err
 	}
-	switch e := q.store.entries.Get(id.h.seq); {
+	switch e := q.store.get(id.h.seq); {
 	case e == nil || id.h.nonce != q.id:
 		return q.unlock(fmt.Errorf("%w: this queue holds no ID %q", ErrNotFound, id))
 	case e.place == inactive:

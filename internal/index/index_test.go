@@ -29,7 +29,7 @@ func TestContainersAgreeWithAMap(t *testing.T) {
 
 			var added []uint64
 			for range random.IntN(1 << random.IntN(12)) {
-				next += 1 + random.Uint64N(1+seed*seed)
+				next += 1 + random.Uint64N(1+seed*seed*seed)
 				*table.Append(next) = next
 				added = append(added, next)
 			}
