@@ -92,7 +92,7 @@ func (q *Queue[T]) takeBatchLocked() *journal.Batch {
 	b := &journal.Batch{
 		Header: journal.Header{QueueID: q.id, NextSeq: s.nextSeq, Time: wall.unix(s.now), Totals: journal.Totals(s.readTotals())},
 		Purged: log.purged,
-		Added: make([]journal.Added, 0, len(log.bodies)),
+		Added:  make([]journal.Added, 0, len(log.bodies)),
 	}
 	firstNew := s.nextSeq - uint64(len(log.bodies))
 	slices.Sort(log.touched)
