@@ -55,7 +55,7 @@ func parseBenchOptions(args []string, stdout io.Writer) (o benchOptions, err err
 	flags.Var((*timeFlag)(&o.HandlerTime), "handler-time", "sleep for `TIME` on each delivery")
 	flags.Float64Var(&o.FailureRate, "failure-rate", 0, "hand back this `SHARE` of deliveries for a retry, from 0 to 0.99")
 	flags.Float64Var(&o.Rate, "rate", 0, "send `N` messages a second, and count latency from the intended send time; 0 is flat out")
-	flags.IntVar(&o.Backlog, "backlog", 0, "hold the producers back at `N` unhandled messages; 0 is 10,000, or fewer to fit 64 MiB")
+	flags.IntVar(&o.Backlog, "backlog", 0, "hold the producers back at `N` unhandled messages; 0 is 10,000 or 64 a producer, within 64 MiB")
 	flags.BoolVar(&o.json, "json", false, "print the result as JSON")
 	if err := parseFlags(flags, args, benchIntro, stdout); err != nil {
 		return o, err

@@ -83,9 +83,11 @@ func within[N cmp.Ordered](flag string, value, low, high N) error {
 	return fmt.Errorf("--%s is %v; it must be from %v to %v", flag, value, low, high)
 }
 
-// backlog is by default 10,000 messages or 64 MiB of bodies, whichever is less.
+// backlog is by default 10,000 messages, within 64 MiB of bodies. Many producers
+// get 64 each: with fewer, waking them would cost more than the queue does.
 func (c Config) backlog() int {
-	return cmp.Or(c.Backlog, max(min(10_000, 64<<20/c.BodySize), c.Producers*c.Batch))
+	wanted := min(max(10_000, 64*c.Producers), 64<<20/c.BodySize)
+	return cmp.Or(c.Backlog, max(wanted, c.Producers*c.Batch))
 }
 
 // Lease is the visibility timeout that the queue must have: ample for a batch's handlers.
