@@ -142,7 +142,12 @@ type endless struct{}
 
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
-func TestAnEndlessReplyIsRefusedAtTheLimit(t *testing.T) {
+func TestAReplyIsReadUpToTheLimitAndNoFurther(t *testing.T) {
+	// A full batch, with six bytes for each one of its bodies and properties.
+	const largest = 16 * (6*65536 + 50*(6*4096+256+100) + 1000)
+	large, _ := scripted(t, answer(201, strings.Repeat(" ", largest)))
+	ok(t, large.Delete(t.Context(), receipt("h")))
+
 	q, s := scripted(t, func(*http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: io.NopCloser(endless{})}, nil
 	})

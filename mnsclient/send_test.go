@@ -107,22 +107,3 @@ func TestBase64CarriesAnyBytesInTheFormOfTheOtherSDKs(t *testing.T) {
 	ok(t, err)
 	equal(t, d.Body, []byte{0, 0xff, 1})
 }
-
-func TestTheLargestBatchOfTheMostEscapedMessagesFitsInAReply(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it moves 22 MB")
-	}
-	attributes := map[string]string{}
-	for i := range 50 {
-		attributes[fmt.Sprintf("%0256d", i)] = strings.Repeat("&", 4096)
-	}
-	s := leaseqtest.NewServer(t, "q")
-	for range 16 {
-		ok(t, errOf(s.Queue("q").Send(t.Context(), strings.Repeat("&", 65536), leaseq.WithAttributes(attributes))))
-	}
-	cfg := configFor(s)
-	cfg.RequestTimeout = time.Minute
-	ms, err := mnsclient.NewQueue(newClient(t, cfg), "q", codec.String()).PeekBatch(t.Context(), 16)
-	ok(t, err)
-	equal(t, len(ms), 16)
-}
