@@ -14,8 +14,7 @@ type draft[T any] struct {
 	body T
 	option.SendSettings
 	deliverAt instant // if Timing is DeliveryTime
-	extras    *extras
-	encoded   []byte // if the queue is durable
+	encoded   []byte  // if the queue is durable
 }
 
 // prepare completes d from its body and opts.
@@ -30,9 +29,6 @@ func (q *Queue[T]) prepare(d *draft[T], opts []SendOption, limits *Limits) error
 		}
 	}
 	q.body.detach(&d.body, &d.Attributes)
-	if d.Attributes != nil || d.Group != "" || d.DedupKey != "" {
-		d.extras = &extras{attributes: d.Attributes, groupKey: d.Group, dedupKey: d.DedupKey}
-	}
 	if q.mirror != nil {
 		var err error
 		if d.encoded, err = q.mirror.journal.Encode(d.body); err != nil {

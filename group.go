@@ -33,7 +33,8 @@ func (s *store[T]) joinGroup(seq uint64, r *record) {
 	}
 	g := s.groups.Get(key)
 	if g == nil {
-		g = &group{turn: seq}
+		g = s.spareGroups.New()
+		g.turn = seq
 		s.groups.Set(key, g)
 	} else {
 		g.behind.Add(seq)
@@ -53,6 +54,7 @@ func (s *store[T]) leaveGroup(seq uint64, r *record) {
 		g.behind.Remove(seq)
 	case g.behind.Empty():
 		s.groups.Delete(r.extras.groupKey)
+		s.spareGroups.Free(g)
 	default:
 		s.passTurn(g)
 	}

@@ -140,8 +140,8 @@ func beginReceive(ctx context.Context, q *queue, opts ...leaseq.ReceiveOption) *
 	return begin(func() (leaseq.Delivery[string], error) { return q.Receive(ctx, opts...) })
 }
 
-func beginSend(ctx context.Context, q *queue, words string, opts ...leaseq.SendOption) *pending[[]leaseq.Sent] {
-	return begin(func() ([]leaseq.Sent, error) { return q.SendBatch(ctx, batchOf(words, opts...)) })
+func beginSend(ctx context.Context, q *queue, words string) *pending[[]leaseq.Sent] {
+	return begin(func() ([]leaseq.Sent, error) { return q.SendBatch(ctx, batchOf(words)) })
 }
 
 func (p *pending[V]) wantBlocked(t *testing.T) {

@@ -2,6 +2,7 @@ package leaseq
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -47,6 +48,9 @@ type waiter[T any] struct {
 	drafts []draft[T]
 	sent   []Sent
 }
+
+// errWithdrawn finishes a waiter whose context has ended. Its caller gets the context's error.
+var errWithdrawn = errors.New("withdrawn")
 
 // line is waiters in order of arrival, any of which can leave in O(1).
 type line[T any] struct {
@@ -111,7 +115,7 @@ func (q *Queue[T]) firstLocked(l *line[T]) *waiter[T] {
 	for l.first != nil {
 		select {
 		case <-l.first.cancelled:
-			q.finishLocked(l.first, context.Canceled)
+			q.finishLocked(l.first, errWithdrawn)
 		default:
 			return l.first
 		}
@@ -133,10 +137,10 @@ func (q *Queue[T]) await(ctx context.Context, w *waiter[T]) error {
 			<-w.finished
 		}
 	}
-	switch w.err { //nolint:errorlint // only the bare value stands for the context's error
-	case nil:
+	switch {
+	case w.err == nil:
 		return q.awaitBatch(w.batch)
-	case context.Canceled:
+	case errors.Is(w.err, errWithdrawn):
 		return ctx.Err()
 	}
 	return w.err
@@ -147,7 +151,7 @@ func (q *Queue[T]) withdraw(w *waiter[T]) {
 		return // refusing finished every waiter
 	}
 	if w.line != nil {
-		q.finishLocked(w, context.Canceled)
+		q.finishLocked(w, errWithdrawn)
 	}
 	_ = q.unlock(nil) // w's own outcome is in w
 }

@@ -34,6 +34,9 @@ type store[T any] struct {
 	groups     index.Map[string, *group]
 	keys       dedupKeys
 
+	spareExtras index.Spares[extras]
+	spareGroups index.Spares[group]
+
 	totals   [eventKinds]uint64
 	listened bool       // there is an OnEvent or a change log
 	events   *[]event   // not yet handed to OnEvent; nil if there are none
@@ -134,7 +137,9 @@ func (s *store[T]) add(d *draft[T], visible instant, token uint64) uint64 {
 	e.body = d.body
 	e.enqueued, e.firstDequeued = s.now, s.now
 	e.token, e.priority = token, uint8(d.Priority)
-	if e.extras = d.extras; e.extras != nil {
+	if d.Attributes != nil || d.Group != "" || d.DedupKey != "" {
+		e.extras = s.spareExtras.New()
+		e.extras.attributes, e.extras.groupKey, e.extras.dedupKey = d.Attributes, d.Group, d.DedupKey
 		s.holdKey(seq, &e.record)
 		s.joinGroup(seq, &e.record)
 	}
@@ -153,6 +158,7 @@ func (s *store[T]) drop(seq uint64, r *record, why EventKind) {
 	if r.extras != nil {
 		s.releaseKey(seq, r)
 		s.leaveGroup(seq, r)
+		s.spareExtras.Free(r.extras)
 	}
 	s.entries.Delete(seq)
 }

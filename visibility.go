@@ -152,7 +152,7 @@ func (s *store[T]) release(seq uint64, r *record) {
 func (s *store[T]) bury(seq uint64, r *record, reason string) {
 	s.endLease(seq, r, dead)
 	if r.extras == nil {
-		r.extras = &extras{}
+		r.extras = s.spareExtras.New()
 	}
 	r.extras.deadReason = reason
 	s.report(EventDead, seq, r)

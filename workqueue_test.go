@@ -68,7 +68,7 @@ func TestReleaseUsesUpNoAttempt(t *testing.T) {
 }
 
 func TestChangesByIDDependOnTheState(t *testing.T) {
-	reschedule := func(q *queue, ctx context.Context, id leaseq.ID) error { return q.Reschedule(ctx, id, time.Now()) } //nolint:revive // the shape of a method expression
+	reschedule := func(q *queue, ctx context.Context, id leaseq.ID) error { return q.Reschedule(ctx, id, time.Now()) }
 	for name, c := range map[string]struct {
 		change func(*queue, context.Context, leaseq.ID) error
 		want   [4]error // for Active, Inactive, Delayed, Dead
@@ -142,7 +142,7 @@ func TestAKeyIsHeldWhileStoredAndUntilTheWindowAfterTheSend(t *testing.T) {
 		consume(t, q)
 		time.Sleep(59*time.Second - 1)
 		equal(t, repeats(), true)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		equal(t, repeats(), false)
 		time.Sleep(time.Hour)
 		equal(t, repeats(), true)
