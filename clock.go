@@ -82,14 +82,16 @@ func (c *queueClock) readWall() (reading instant, wall time.Time) {
 
 func (c *queueClock) time(t instant) time.Time { return c.origin.Add(time.Duration(t)) }
 
-// checkWall moves origin if the wall clock has shifted against the monotonic one.
-func (c *queueClock) checkWall() {
+// checkWall moves origin if the wall clock has shifted against the monotonic one,
+// and reports whether it did.
+func (c *queueClock) checkWall() (shifted bool) {
 	c.nextCheck = c.now.Add(wallCheckInterval)
 	reading, wall := c.readWall()
 	origin := wall.Add(-time.Duration(reading))
-	if origin.Round(0).Sub(c.origin.Round(0)).Abs() > wallTolerance {
+	if shifted = origin.Round(0).Sub(c.origin.Round(0)).Abs() > wallTolerance; shifted {
 		c.origin = origin
 	}
+	return shifted
 }
 
 // wakeBy makes sure that onFire runs no later than deadline, or returns false if

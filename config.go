@@ -45,9 +45,10 @@ type Config struct {
 	DedupWindow time.Duration
 
 	// OnEvent, if set, hears every transition. It runs outside the queue's lock and
-	// may call the queue. It runs on the goroutine of the call or timer that made
-	// the transition, so it must be safe for concurrent use, and events of different
-	// calls can arrive out of order.
+	// may call the queue, but a send from it needs [FailIfFull] if there is a capacity.
+	// It runs on the goroutine of the call or timer that made the transition, though never
+	// on that of Stats or Messages. So it must be safe for concurrent use, and events of
+	// different calls can arrive out of order.
 	OnEvent func(Event)
 }
 

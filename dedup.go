@@ -1,6 +1,10 @@
 package leaseq
 
-import "github.com/leaseq/leaseq/internal/index"
+import (
+	"strings"
+
+	"github.com/leaseq/leaseq/internal/index"
+)
 
 // dedupKeys is the keys that make a send a duplicate.
 type dedupKeys struct {
@@ -33,6 +37,7 @@ func (s *store[T]) releaseKey(seq uint64, r *record) {
 		s.keys.holders.Delete(key)
 		return
 	}
+	key = strings.Clone(key) // it may be a slice of the body
 	m := index.Mark[string]{Value: key, At: r.enqueued, Rank: seq}
 	s.linger(m)
 	if s.changes != nil {
@@ -41,6 +46,7 @@ func (s *store[T]) releaseKey(seq uint64, r *record) {
 }
 
 func (s *store[T]) linger(m index.Mark[string]) {
+	s.keys.holders.Set(m.Value, m.Rank) // replaces the map's copy of the key too
 	s.keys.lingering.Add(m)
 	s.nextChange = min(s.nextChange, m.At.Add(s.config.DedupWindow))
 }

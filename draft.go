@@ -31,7 +31,7 @@ func (q *Queue[T]) prepare(d *draft[T], opts []SendOption, limits *Limits) error
 	q.body.detach(&d.body, &d.Attributes)
 	if q.mirror != nil {
 		var err error
-		if d.encoded, err = q.mirror.journal.Encode(d.body); err != nil {
+		if d.encoded, d.body, err = q.mirror.journal.Encode(d.body); err != nil {
 			return fmt.Errorf("%w: the body cannot be stored: %w", ErrInvalidArgument, err)
 		}
 	}

@@ -74,7 +74,9 @@ func (e *BatchError) Unwrap() []error {
 type DecodeError struct {
 	ID           ID
 	Lease        Lease
+	Priority     int
 	DequeueCount int
+	Attributes   map[string]string
 	Raw          string // the body as it came
 	Err          error  // from the codec
 }

@@ -1,6 +1,7 @@
 package leaseq
 
 import (
+	"slices"
 	"sync"
 	"time"
 )
@@ -65,14 +66,19 @@ func (s *store[T]) note(kind EventKind, seq uint64, r *record) {
 	if s.config.OnEvent == nil {
 		return
 	}
-	if s.events == nil {
-		s.events = eventBuffers.Get().(*[]event)
-	}
+	s.reserveEvents(1)
 	e := event{seq: seq, at: s.now, dequeues: r.dequeues, kind: uint8(kind)}
 	if r.extras != nil {
 		e.group, e.deadReason = r.extras.groupKey, r.extras.deadReason
 	}
 	*s.events = append(*s.events, e)
+}
+
+func (s *store[T]) reserveEvents(n int) {
+	if s.events == nil {
+		s.events = eventBuffers.Get().(*[]event)
+	}
+	*s.events = slices.Grow(*s.events, n)
 }
 
 var eventBuffers = sync.Pool{New: func() any { return new([]event) }}

@@ -14,7 +14,7 @@ type Stats struct {
 	Blocked        int           // how many of the Delayed are behind another message of their group
 	Waiting        int           // receivers waiting for a message
 	WaitingSenders int           // senders waiting for room
-	OldestActive   time.Duration // since the send of the oldest Active message; 0 if there is none
+	OldestActive   time.Duration // the longest that the next message of any priority has been due; 0 if none is Active
 	Totals         Totals
 }
 
@@ -103,5 +103,5 @@ func (q *Queue[T]) inspect(read func()) {
 		return
 	}
 	read()
-	_ = q.unlock(nil) // the next call that can report a failed commit will
+	q.unlockQuietly()
 }

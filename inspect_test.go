@@ -61,11 +61,11 @@ func TestListingIsSafeBesideTraffic(t *testing.T) {
 	check(t, q.CheckInvariants())
 }
 
-func TestOldestActiveLooksAcrossPriorities(t *testing.T) {
+func TestOldestActiveLooksAcrossPrioritiesAndLeavesOutDelays(t *testing.T) {
 	inBubble(t, leaseq.Config{}, func(t *testing.T, q *queue) {
 		equal(t, q.Stats().OldestActive, 0)
-		send(q, "starved", leaseq.WithPriority(16))
-		time.Sleep(time.Minute)
+		send(q, "starved", leaseq.WithPriority(16), leaseq.WithDelay(time.Hour))
+		time.Sleep(time.Hour + time.Minute)
 		send(q, "urgent", leaseq.WithPriority(1))
 		equal(t, q.Stats().OldestActive, time.Minute)
 	})
@@ -115,4 +115,27 @@ func TestOnEventMayCallTheQueue(t *testing.T) {
 	check(t, q.DeadLetter(ctx, receive(q).Receipt, "bad"))
 	equal(t, peekAll(q), "alert: bad")
 	wantCounts(t, q, 1, 0, 0, 0)
+}
+
+func TestStatsCanBeReadUnderALockThatOnEventTakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock, heard := newManualClock(), make(chan leaseq.EventKind, 1)
+		q := newQueue(t, leaseq.Config{Clock: clock, OnEvent: func(e leaseq.Event) { heard <- e.Kind }})
+		send(q, "a", leaseq.WithDelay(time.Second)) // fills the channel, so the next event blocks
+		clock.jump(time.Second)
+		wantCounts(t, q, 1, 0, 0, 0)
+		equal(t, [2]leaseq.EventKind{<-heard, <-heard}, [2]leaseq.EventKind{leaseq.EventSent, leaseq.EventDue})
+	})
+}
+
+func TestAMessageIsAnnouncedAsDueWhenItsTurnComes(t *testing.T) {
+	var due []leaseq.ID
+	q := newQueue(t, leaseq.Config{OnEvent: func(e leaseq.Event) {
+		if e.Kind == leaseq.EventDue {
+			due = append(due, e.ID)
+		}
+	}})
+	sent := must(q.SendBatch(ctx, batchOf("1 2 3", groupA)))
+	consume(t, q)
+	equal(t, fmt.Sprint(due), fmt.Sprint([]leaseq.ID{sent[1].ID}))
 }

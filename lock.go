@@ -35,22 +35,43 @@ func (q *Queue[T]) lock() error {
 // until the changes are on disk, if the queue is durable, and tells OnEvent.
 // It returns result, unless the changes could not be stored.
 func (q *Queue[T]) unlock(result error) error {
-	if q.waiting > 0 || q.store.listened {
-		q.settleLocked()
-	}
-	if q.store.events == nil && q.mirror == nil {
+	if q.waiting == 0 && !q.store.listened && q.store.events == nil {
 		q.mu.Unlock()
 		return result
 	}
-	news := announcement{q.store.events, q.store.config.OnEvent, q.id, q.clock.origin}
-	q.store.events = nil
-	batch := q.batchToAwaitLocked()
-	q.mu.Unlock()
-	if err := q.awaitBatch(batch); err != nil {
+	batch, news := q.leave()
+	if err := q.publish(batch, news); err != nil {
 		return err
 	}
-	news.tell()
 	return result
+}
+
+// unlockQuietly is unlock for the calls that only look, whose callers expect neither
+// to wait for a disk nor to run OnEvent: a metrics exporter may hold a lock that it takes.
+func (q *Queue[T]) unlockQuietly() {
+	if batch, news := q.leave(); batch != 0 || news.events != nil {
+		go q.publish(batch, news) //nolint:errcheck // the next call that can report a failed commit will
+	}
+}
+
+// leave lets go of the lock, and returns what is left to do outside it.
+func (q *Queue[T]) leave() (batch uint64, news announcement) {
+	q.settleLocked()
+	if q.store.events != nil {
+		news = announcement{q.store.events, q.store.config.OnEvent, q.id, q.clock.origin}
+		q.store.events = nil
+	}
+	batch = q.batchToAwaitLocked()
+	q.mu.Unlock()
+	return batch, news
+}
+
+func (q *Queue[T]) publish(batch uint64, news announcement) error {
+	err := q.awaitBatch(batch)
+	if err == nil {
+		news.tell()
+	}
+	return err
 }
 
 // mutex is a sync.Mutex that backs off for some microseconds before it parks.

@@ -214,8 +214,8 @@ func (q *Queue[T]) serveLocked() {
 // end of each wait, so that a late timer neither costs a receiver a message that
 // came due in time nor gives it one that did not.
 func (q *Queue[T]) catchUpLocked() {
-	if q.clock.now >= q.clock.nextCheck {
-		q.clock.checkWall()
+	if q.clock.now >= q.clock.nextCheck && q.clock.checkWall() {
+		q.store.changes.touchHeader() // or a restart would take the step for time spent closed
 	}
 	for q.timeouts.Next() <= q.clock.now {
 		w := q.timeouts.First().Value

@@ -139,3 +139,15 @@ func TestHiddenMessagesAreNotInTheWay(t *testing.T) {
 	}
 	wantCounts(t, q, 0, 1, 2*n-1, 0)
 }
+
+func TestALingeringKeyDoesNotPinTheBodyThatItWasCutFrom(t *testing.T) {
+	q := newQueue(t, leaseq.Config{DedupWindow: time.Hour})
+	before := heapInUse()
+	for i := range 200 {
+		body := strconv.Itoa(1000+i) + text(60_000)
+		cycle(t, q, body, leaseq.WithDedupKey(body[:4]))
+	}
+	if grown := heapInUse() - before; grown > 1<<20 {
+		t.Fatalf("200 keys hold %d bytes", grown)
+	}
+}

@@ -59,7 +59,7 @@ const (
 	Active   State = iota // can be received
 	Inactive              // leased
 	Delayed               // waiting for its delay to end, or for its turn in its group
-	Dead                  // given up on, and kept until it is redriven or removed
+	Dead                  // given up on, and kept until it is redriven or removed, or its retention ends
 )
 
 func (s State) String() string {

@@ -31,11 +31,17 @@ func (c *changeLog) touch(seq uint64) {
 	}
 }
 
-func (c *changeLog) note(kind EventKind, seq uint64) {
-	switch {
-	case c == nil || kind == EventDue: // coming due follows from what is stored
-	case kind == EventDuplicate: // changes a total, and must wait for the original
+func (c *changeLog) touchHeader() {
+	if c != nil {
 		c.dirty = true
+	}
+}
+
+func (c *changeLog) note(kind EventKind, seq uint64) {
+	switch kind {
+	case EventDue: // follows from what is stored
+	case EventDuplicate: // changes a total, and must wait for the original
+		c.touchHeader()
 	default:
 		c.touch(seq)
 	}
@@ -45,6 +51,7 @@ func (c *changeLog) note(kind EventKind, seq uint64) {
 type mirror[T any] struct {
 	journal   journal.Journal[T]
 	committer *journal.Committer
+	timeline  origin // fixed for as long as the queue is open
 	gathering uint64 // the number of the batch that changes now join; the queue's lock guards it
 	closing   sync.Once
 }
@@ -88,9 +95,12 @@ func (q *Queue[T]) commitNext() error {
 
 func (q *Queue[T]) takeBatchLocked() *journal.Batch {
 	s, log := &q.store, q.store.changes
-	wall := q.wallLocked()
+	timeline := q.mirror.timeline
 	b := &journal.Batch{
-		Header: journal.Header{QueueID: q.id, NextSeq: s.nextSeq, Time: wall.unix(s.now), Totals: journal.Totals(s.readTotals())},
+		Header: journal.Header{
+			QueueID: q.id, NextSeq: s.nextSeq, Totals: journal.Totals(s.readTotals()),
+			Time: timeline.stored(s.now), Skew: int64(q.unixOriginLocked() - timeline),
+		},
 		Purged: log.purged,
 		Added:  make([]journal.Added, 0, len(log.bodies)),
 	}
@@ -102,18 +112,18 @@ func (q *Queue[T]) takeBatchLocked() *journal.Batch {
 		case e == nil:
 			b.Removed = append(b.Removed, seq)
 		case seq >= firstNew:
-			b.Added = append(b.Added, journal.Added{Message: wall.message(seq, &e.record), Body: log.bodies[seq-firstNew]})
+			b.Added = append(b.Added, journal.Added{Message: timeline.message(seq, &e.record), Body: log.bodies[seq-firstNew]})
 		default:
-			b.Changed = append(b.Changed, wall.status(seq, &e.record))
+			b.Changed = append(b.Changed, timeline.status(seq, &e.record))
 		}
 	}
-	b.KeysHeld, b.KeysDropped = log.netKeys(wall)
+	b.KeysHeld, b.KeysDropped = log.netKeys(timeline)
 	*log = changeLog{}
 	return b
 }
 
 // netKeys sorts the changes to keys, and leaves out the keys that came and went.
-func (c *changeLog) netKeys(wall wallOrigin) (held []journal.Key, dropped []uint64) {
+func (c *changeLog) netKeys(timeline origin) (held []journal.Key, dropped []uint64) {
 	slices.SortFunc(c.keysHeld, func(a, b index.Mark[string]) int { return cmp.Compare(a.Rank, b.Rank) })
 	slices.Sort(c.keysDropped)
 	rest := c.keysDropped
@@ -122,7 +132,7 @@ func (c *changeLog) netKeys(wall wallOrigin) (held []journal.Key, dropped []uint
 		if dropped, rest = append(dropped, rest[:i]...), rest[i:]; gone {
 			rest = rest[1:]
 		} else {
-			held = append(held, journal.Key{Seq: m.Rank, Enqueued: wall.unix(m.At), Key: m.Value})
+			held = append(held, journal.Key{Seq: m.Rank, Enqueued: timeline.stored(m.At), Key: m.Value})
 		}
 	}
 	return held, append(dropped, rest...)
@@ -143,22 +153,23 @@ func (q *Queue[T]) closeMirror() (err error) {
 	return err
 }
 
-// wallOrigin is instant 0 in Unix nanoseconds. It converts records for the journal.
-type wallOrigin time.Duration
+// origin is where instant 0 lies on the journal's timeline. It converts records for the journal.
+type origin time.Duration
 
-func (q *Queue[T]) wallLocked() wallOrigin {
+// unixOriginLocked returns instant 0 in Unix time, by the wall clock of this moment.
+func (q *Queue[T]) unixOriginLocked() origin {
 	q.clock.checkWall()
-	return wallOrigin(q.clock.origin.Sub(time.Unix(0, 0)))
+	return origin(q.clock.origin.Sub(time.Unix(0, 0)))
 }
 
-func (o wallOrigin) unix(t instant) int64 { return int64(t.Add(time.Duration(o))) }
+func (o origin) stored(t instant) int64 { return int64(t.Add(time.Duration(o))) }
 
-func (o wallOrigin) instant(unix int64) instant { return instant(unix).Add(-time.Duration(o)) }
+func (o origin) instant(stored int64) instant { return instant(stored).Add(-time.Duration(o)) }
 
-func (o wallOrigin) status(seq uint64, r *record) journal.Status {
+func (o origin) status(seq uint64, r *record) journal.Status {
 	status := journal.Status{
 		Seq: seq, Place: r.place, Dequeues: r.dequeues, Token: r.token,
-		Due: o.unix(r.due), Visible: o.unix(r.visible), FirstDequeued: o.unix(r.firstDequeued),
+		Due: o.stored(r.due), Visible: o.stored(r.visible), FirstDequeued: o.stored(r.firstDequeued),
 	}
 	if r.extras != nil {
 		status.DeadReason = r.extras.deadReason
@@ -166,8 +177,8 @@ func (o wallOrigin) status(seq uint64, r *record) journal.Status {
 	return status
 }
 
-func (o wallOrigin) message(seq uint64, r *record) journal.Message {
-	m := journal.Message{Status: o.status(seq, r), Priority: r.priority, Enqueued: o.unix(r.enqueued)}
+func (o origin) message(seq uint64, r *record) journal.Message {
+	m := journal.Message{Status: o.status(seq, r), Priority: r.priority, Enqueued: o.stored(r.enqueued)}
 	if x := r.extras; x != nil {
 		m.Group, m.DedupKey, m.Attributes = x.groupKey, x.dedupKey, x.attributes
 	}

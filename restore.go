@@ -2,6 +2,7 @@ package leaseq
 
 import (
 	"fmt"
+	"math/rand/v2"
 
 	"github.com/leaseq/leaseq/internal/index"
 	"github.com/leaseq/leaseq/internal/journal"
@@ -14,16 +15,21 @@ func init() {
 }
 
 // A crash can lose messages whose IDs a Peek had already shown, so each start skips
-// more numbers than one batch could hold.
-const seqGap = 1 << 26
+// more numbers than one batch could hold. It skips a random number more, so that
+// a restored backup does not repeat the IDs of the file that it replaces.
+const (
+	leastSeqGap  = 1 << 26
+	randomSeqGap = 1 << 32
+)
 
 // attach implements [journal.Attach].
 func (q *Queue[T]) attach(j any) error {
 	m := &mirror[T]{journal: j.(journal.Journal[T]), committer: journal.NewCommitter(q.commitNext), gathering: 1}
-	r := &restorer[T]{queue: q, wall: q.wallLocked(), openGroups: map[string]bool{}}
+	r := &restorer[T]{queue: q, timeline: q.unixOriginLocked(), openGroups: map[string]bool{}}
 	if err := m.journal.Load(r); err != nil {
 		return err
 	}
+	m.timeline = r.timeline
 	q.mirror, q.store.changes, q.store.listened = m, &changeLog{}, true
 	// The first call catches up on the time spent closed. Doing it here would run
 	// OnEvent, which may use the queue, before the caller has it.
@@ -33,19 +39,21 @@ func (q *Queue[T]) attach(j any) error {
 // restorer implements [journal.Restorer] on a queue that nobody else can reach yet.
 type restorer[T any] struct {
 	queue      *Queue[T]
-	wall       wallOrigin
+	timeline   origin
 	header     journal.Header
 	lastSeq    uint64
 	openGroups map[string]bool // groups of which only blocked messages have been seen
 }
 
 func (r *restorer[T]) Header(h journal.Header) error {
-	if h.QueueID == 0 || h.NextSeq == 0 || h.NextSeq >= 1<<seqBits-2*seqGap {
+	if h.QueueID == 0 || h.NextSeq == 0 || h.NextSeq >= 1<<seqBits-2*randomSeqGap {
 		return fmt.Errorf("the header has queue ID %d and next number %d", h.QueueID, h.NextSeq)
 	}
 	s := &r.queue.store
-	r.header, r.queue.id, s.nextSeq = h, h.QueueID, h.NextSeq+seqGap
-	s.now = min(r.wall.instant(h.Time), 0)
+	r.header, r.queue.id, s.nextSeq = h, h.QueueID, h.NextSeq+leastSeqGap+rand.Uint64N(randomSeqGap)
+	// A wall clock that has gone back says nothing of the time spent closed, so none counts.
+	r.timeline = max(r.timeline-origin(h.Skew), origin(h.Time))
+	s.now = r.timeline.instant(h.Time)
 	totals := Totals(h.Totals)
 	for kind, counter := range totals.byKind() {
 		if counter != nil {
@@ -65,16 +73,12 @@ func (r *restorer[T]) Message(m *journal.Message, body T) error {
 	e := s.entries.Append(m.Seq)
 	e.body = body
 	e.record = record{
-		enqueued: r.wall.instant(m.Enqueued), due: r.wall.instant(m.Due), visible: r.wall.instant(m.Visible),
-		firstDequeued: r.wall.instant(m.FirstDequeued), token: m.Token, dequeues: m.Dequeues, priority: m.Priority,
+		enqueued: r.timeline.instant(m.Enqueued), due: r.timeline.instant(m.Due), visible: r.timeline.instant(m.Visible),
+		firstDequeued: r.timeline.instant(m.FirstDequeued), token: m.Token, dequeues: m.Dequeues, priority: m.Priority,
 	}
-	// What had come due stays so, even if the wall clock went back, and is not announced again.
 	to := m.Place
-	if to == active || to == dead || to != inactive && m.Visible <= r.header.Time {
-		e.visible, e.token = min(e.visible, s.now), 0
-		if to == delayed {
-			to = active
-		}
+	if to == delayed && e.visible <= s.now { // it had come due, and is not announced again
+		to = active
 	}
 	if len(m.Attributes) > 0 || m.Group != "" || m.DedupKey != "" || m.Place == dead {
 		e.extras = &extras{attributes: m.Attributes, groupKey: m.Group, dedupKey: m.DedupKey, deadReason: m.DeadReason}
@@ -111,8 +115,7 @@ func (r *restorer[T]) Key(k journal.Key) error {
 	if k.Key == "" || k.Seq == 0 || k.Seq >= r.header.NextSeq {
 		return fmt.Errorf("the dedup key %q of message %d is impossible", k.Key, k.Seq)
 	}
-	s.keys.holders.Set(k.Key, k.Seq)
-	s.linger(index.Mark[string]{Value: k.Key, At: r.wall.instant(k.Enqueued), Rank: k.Seq})
+	s.linger(index.Mark[string]{Value: k.Key, At: r.timeline.instant(k.Enqueued), Rank: k.Seq})
 	return nil
 }
 

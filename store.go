@@ -168,6 +168,7 @@ func (s *store[T]) purge() {
 	if s.config.OnEvent == nil {
 		s.totals[EventRemoved] += uint64(s.entries.Len())
 	} else {
+		s.reserveEvents(s.entries.Len())
 		for state := Active; state <= Dead; state++ {
 			for seq := range s.snapshot(state) {
 				s.report(EventRemoved, seq, s.record(seq))
@@ -233,11 +234,11 @@ func (s *store[T]) move(seq uint64, r *record, to place) {
 // firstActive returns the message to receive next. There must be one.
 func (s *store[T]) firstActive() uint64 { return s.active[bits.TrailingZeros32(s.priorities)].Min() }
 
-// oldestActive returns how long ago the earliest Active message was sent.
+// oldestActive returns the longest that the first Active message of a priority has been due.
 func (s *store[T]) oldestActive() time.Duration {
 	oldest := s.now
 	for rest := s.priorities; rest != 0; rest &= rest - 1 {
-		oldest = min(oldest, s.record(s.active[bits.TrailingZeros32(rest)].Min()).enqueued)
+		oldest = min(oldest, s.record(s.active[bits.TrailingZeros32(rest)].Min()).due)
 	}
 	return time.Duration(s.now - oldest)
 }

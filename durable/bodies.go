@@ -14,20 +14,21 @@ const maxBodySize = 128 << 20
 // shares memory with either, and its panics become errors.
 type bodies[T any] struct{ codec codec.Codec[T] }
 
-// Encode also decodes, since one body that cannot be read would stop the file from opening.
-func (b bodies[T]) Encode(body T) (data []byte, err error) {
+// Encode also decodes. One body that cannot be read would stop the file from opening,
+// and what a codec loses should show at the first Receive, not after a restart.
+func (b bodies[T]) Encode(body T) (data []byte, stored T, err error) {
 	defer catchCodecPanic(&err)
 	if data, err = b.codec.Encode(body); err != nil {
-		return nil, err
+		return nil, stored, err
 	}
 	if len(data) > maxBodySize {
-		return nil, fmt.Errorf("it encodes to %d bytes; the limit is %d", len(data), maxBodySize)
+		return nil, stored, fmt.Errorf("it encodes to %d bytes; the limit is %d", len(data), maxBodySize)
 	}
 	data = bytes.Clone(data)
-	if _, err := b.decode(data); err != nil {
-		return nil, fmt.Errorf("it encodes, but does not decode again: %w", err)
+	if stored, err = b.decode(data); err != nil {
+		return nil, stored, fmt.Errorf("it encodes, but does not decode again: %w", err)
 	}
-	return data, nil
+	return data, stored, nil
 }
 
 func (b bodies[T]) decode(data []byte) (body T, err error) {

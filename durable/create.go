@@ -16,6 +16,9 @@ const draftInfix = ".creating-"
 // create puts a complete, unused queue file at path, unless someone else does first.
 func create(path string) error {
 	dir, name := split(path)
+	if _, err := os.Stat(dir); err != nil { // or the error would name the draft
+		return err
+	}
 	draft, err := os.CreateTemp(dir, name+draftInfix+"*")
 	if err != nil {
 		return err

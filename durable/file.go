@@ -120,7 +120,7 @@ func (f *file[T]) loadMessages(t *tables, h *header, r journal.Restorer[T]) (err
 		m := row.message(row.seq)
 		if later.seq == row.seq {
 			m.Status = later.status(row.seq)
-			row.malformed = row.malformed || later.malformed
+			row.malformed = row.malformed || !later.complete()
 			if later, err = t.statuses.next(); err != nil {
 				return err
 			}
@@ -149,7 +149,7 @@ func loadKeys[T any](keys *table, r journal.Restorer[T]) error {
 	row, err := keys.first()
 	for ; row.seq != 0; row, err = keys.next() {
 		key := row.key(row.seq)
-		if row.malformed {
+		if !row.complete() {
 			return damaged("the dedup key of message %d is malformed", row.seq)
 		}
 		if err := r.Key(key); err != nil {

@@ -17,8 +17,8 @@ var writeSample = flag.Bool("write-sample", false, "write the sample of the curr
 
 var sampleConfig = leaseq.Config{DedupWindow: 24 * time.Hour}
 
-// sampleAge is how long openWithEveryState takes, on a bubble's clock.
-const sampleAge = 5 * time.Second
+// sampleAge is how long writeHistory and openWithEveryState take, on a bubble's clock.
+const sampleAge = 10 * time.Second
 
 // openWithEveryState makes a queue with every kind of record and field, and returns its live receipts.
 func openWithEveryState(t *testing.T, path string) (*queue, []leaseq.Receipt) {
@@ -48,6 +48,37 @@ func openWithEveryState(t *testing.T, path string) (*queue, []leaseq.Receipt) {
 	return q, []leaseq.Receipt{leased, delayed.Receipt}
 }
 
+// writeHistory leaves a file with ten different totals, and enough messages for a branch page.
+func writeHistory(t *testing.T, path string) {
+	ctx, q := t.Context(), mustOpen(t, path, leaseq.Config{Retention: time.Second})
+	lease := func() leaseq.Delivery[string] { return must(q.Receive(ctx, noWait)) }
+	for i := range 40 {
+		id := must(q.Send(ctx, "history", leaseq.WithDedupKey("k"))).ID
+		must(q.Send(ctx, "history", leaseq.WithDedupKey("k")))
+		switch {
+		case i < 3:
+			check(q.Release(ctx, lease().Receipt))
+		case i < 9:
+			must(q.ChangeVisibility(ctx, lease().Receipt, 0))
+		case i < 18:
+			check(q.DeadLetter(ctx, lease().Receipt, ""))
+			check(q.Redrive(ctx, id))
+		}
+		switch {
+		case i < 13:
+			check(q.Delete(ctx, lease().Receipt))
+		case i < 35:
+			check(q.Remove(ctx, id))
+		default:
+			time.Sleep(time.Second)
+		}
+	}
+	for range 16 {
+		must(q.Send(ctx, strings.Repeat("filler ", 100), leaseq.WithDelay(72*time.Hour)))
+	}
+	check(q.Close())
+}
+
 // exercise prints a sample queue, and what only using it can show: its receipts, keys and turns.
 func exercise(t *testing.T, q *queue, receipts []leaseq.Receipt) string {
 	text := describe(q)
@@ -56,7 +87,13 @@ func exercise(t *testing.T, q *queue, receipts []leaseq.Receipt) string {
 		text += fmt.Sprintln(key, sent.ID, sent.Duplicate)
 	}
 	text += fmt.Sprintln("delete:", q.DeleteBatch(t.Context(), receipts))
-	return text + describe(q)
+	text += describe(q)
+	// Just before the lingering key's window ends, and at its end.
+	for _, d := range []time.Duration{sampleConfig.DedupWindow - 5*time.Second - 1, 1} {
+		time.Sleep(d)
+		text += fmt.Sprintln("lingers:", must(q.Send(t.Context(), "again", leaseq.WithDedupKey("lingering"))).Duplicate)
+	}
+	return text
 }
 
 // Each sample was written by the release that introduced its version, with
@@ -73,6 +110,7 @@ func TestTheSampleOfEachFormatVersionOpens(t *testing.T) {
 		if _, err := os.Stat(name + ".db"); *writeSample && version == formatVersion && errors.Is(err, os.ErrNotExist) {
 			synctest.Test(t, func(t *testing.T) {
 				path := newPath(t)
+				writeHistory(t, path)
 				q, receipts := openWithEveryState(t, path)
 				check(os.WriteFile(name+".db", must(os.ReadFile(path)), 0o644))
 				check(os.WriteFile(name+".txt", []byte(fmt.Sprintln(receipts[0], receipts[1])+exercise(t, q, receipts)), 0o644))

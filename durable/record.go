@@ -54,6 +54,9 @@ func (r record) fields() fields { return fields{rest: r[checksumSize:]} }
 
 func (f *fields) fail() { f.rest, f.malformed = nil, true }
 
+// complete reports whether the record held the fields that were read, and no more.
+func (f *fields) complete() bool { return !f.malformed && len(f.rest) == 0 }
+
 func (f *fields) uint() uint64 {
 	n, size := binary.Uvarint(f.rest)
 	f.skipNumber(size)
@@ -112,7 +115,7 @@ func (h *header) counters() []*uint64 {
 }
 
 func headerRecord(h *header) record {
-	r := newRecord(96).uint(formatVersion).int(h.Time)
+	r := newRecord(96).uint(formatVersion).int(h.Time).int(h.Skew)
 	for _, n := range h.counters() {
 		r = r.uint(*n)
 	}
@@ -121,7 +124,7 @@ func headerRecord(h *header) record {
 
 // header reads what follows the version.
 func (f *fields) header() (h header) {
-	h.Time = f.int()
+	h.Time, h.Skew = f.int(), f.int()
 	for _, n := range h.counters() {
 		*n = f.uint()
 	}

@@ -125,6 +125,7 @@ func TestOnEventHearsOfTheTimeSpentClosedAtTheFirstCall(t *testing.T) {
 			t.Fatalf("heard %v before Open returned", heard)
 		}
 		q.Stats()
+		synctest.Wait()
 		if len(heard) != 1 || heard[0].Kind != leaseq.EventLapsed || !heard[0].Time.Equal(d.NextVisibleTime) {
 			t.Errorf("heard %v, want a lapse at %v", heard, d.NextVisibleTime)
 		}
@@ -139,13 +140,94 @@ func TestAClockThatWentBackHidesNoMessageThatHadComeDue(t *testing.T) {
 	sent := must(q.Send(t.Context(), "delayed", leaseq.WithDelay(time.Minute)))
 	before.Add(time.Minute)
 	check(q.Close())
-	q = mustOpen(t, path, leaseq.Config{Clock: clock.NewMock()})
-	if s := q.Stats(); s.Active != 2 || s.OldestActive < 0 {
-		t.Errorf("%+v, want 2 Active", s)
+	for range 2 {
+		q = mustOpen(t, path, leaseq.Config{Clock: clock.NewMock()})
+		if s := q.Stats(); s.Active != 2 || s.OldestActive < 0 {
+			t.Errorf("%+v, want 2 Active", s)
+		}
+		if err := q.Delete(t.Context(), sent.Receipt); !errors.Is(err, leaseq.ErrStaleReceipt) {
+			t.Errorf("a lapsed receipt gave %v", err)
+		}
+		check(q.Close())
 	}
-	if err := q.Delete(t.Context(), sent.Receipt); !errors.Is(err, leaseq.ErrStaleReceipt) {
-		t.Errorf("a lapsed receipt gave %v", err)
+}
+
+// steppedClock is a mock whose wall clock can be set without time passing.
+type steppedClock struct {
+	*clock.Mock
+	step time.Duration
+}
+
+func (c *steppedClock) Now() time.Time { return c.Mock.Now().Add(c.step) }
+
+func (c *steppedClock) Since(t time.Time) time.Duration { return c.Mock.Since(t) }
+
+func TestAStepOfTheWallClockIsNotTakenForTimeSpentClosed(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	at := func(d time.Duration) *clock.Mock {
+		mock := clock.NewMock()
+		mock.Add(d)
+		return mock
 	}
+	for name, startsAt := range map[string]time.Duration{"set right while open": 0, "behind at a later start": year} {
+		t.Run(name, func(t *testing.T) {
+			path := newPath(t)
+			q := mustOpen(t, path, leaseq.Config{Clock: at(startsAt)})
+			must(q.Send(t.Context(), "job"))
+			must(q.Send(t.Context(), "reminder", leaseq.WithDelay(time.Hour)))
+			check(q.Close())
+
+			behind := &steppedClock{Mock: clock.NewMock()}
+			q = mustOpen(t, path, leaseq.Config{Clock: behind})
+			behind.step = year
+			behind.Add(10 * time.Minute)
+			check(q.Reconfigure(leaseq.Config{})) // any call notices the step
+
+			right := at(year + 20*time.Minute)
+			q = mustOpen(t, crashCopy(t, path), leaseq.Config{Clock: right, Retention: 24 * time.Hour})
+			right.Add(40*time.Minute - 1)
+			if s := q.Stats(); s.Active != 1 || s.Delayed != 1 {
+				t.Errorf("just before the reminder: %+v", s)
+			}
+			right.Add(1)
+			if s := q.Stats(); s.Active != 2 {
+				t.Errorf("at its time: %+v", s)
+			}
+		})
+	}
+}
+
+func TestARestoredBackupDoesNotRepeatIDs(t *testing.T) {
+	path := newPath(t)
+	check(mustOpen(t, path, leaseq.Config{}).Close())
+	next := func() leaseq.ID {
+		return must(mustOpen(t, crashCopy(t, path), leaseq.Config{}).Send(t.Context(), "m")).ID
+	}
+	if first, second := next(), next(); first == second {
+		t.Errorf("both copies gave %v", first)
+	}
+}
+
+func TestAReceiverSeesAtOnceWhatTheCodecKeepsOfABody(t *testing.T) {
+	type job struct{ Kept, lost string }
+	q := must(Open(newPath(t), codec.JSON[*job](), leaseq.Config{}))
+	defer q.Close()
+	sent := &job{"a", "b"}
+	must(q.Send(t.Context(), sent))
+	sent.Kept = "changed"
+	if got := *must(q.Receive(t.Context())).Body; got != (job{Kept: "a"}) {
+		t.Errorf("received %+v", got)
+	}
+}
+
+func TestEveryCommitIsSynced(t *testing.T) {
+	q := must(open(newPath(t), codec.String(), leaseq.Config{}, func(f *file[string]) journal.Journal[string] {
+		if f.bolt.NoSync || f.bolt.NoGrowSync {
+			t.Error("bbolt is told not to sync")
+		}
+		return f
+	}))
+	check(q.Close())
 }
 
 func TestSteadyTrafficDoesNotGrowTheFile(t *testing.T) {
@@ -201,6 +283,7 @@ func TestACommitHoldsOnlyTheNetChangeToKeysInOrder(t *testing.T) {
 		sendKeyed("4: held first", 15*time.Second)
 		time.Sleep(40 * time.Second)
 		q.Stats()
+		synctest.Wait()
 		if len(last.KeysHeld) != 2 || last.KeysHeld[0].Seq != 3 || last.KeysHeld[1].Seq != 4 || !slices.Equal(last.KeysDropped, []uint64{1}) {
 			t.Errorf("held %v and dropped %v", last.KeysHeld, last.KeysDropped)
 		}

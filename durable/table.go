@@ -33,7 +33,7 @@ func readHeader(tx *bolt.Tx) (header, error) {
 		return header{}, fmt.Errorf("%w: it has version %d, and this release reads up to %d", ErrNewerVersion, version, formatVersion)
 	}
 	h := f.header()
-	if f.malformed || version == 0 {
+	if !f.complete() || version == 0 {
 		return header{}, damaged("the header is malformed")
 	}
 	return h, nil

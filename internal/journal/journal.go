@@ -1,15 +1,18 @@
 // Package journal is the seam between a Queue and the storage that mirrors it.
 // The queue stays the only state machine: a Journal writes what it is handed,
-// and hands it back at the next start. All times are Unix nanoseconds.
+// and hands it back at the next start.
+//
+// Times are in nanoseconds on the journal's own timeline. It starts as Unix time, but
+// does not follow steps of the wall clock, so records of different commits agree.
 package journal
 
 // Journal stores one queue. Only Encode is called concurrently.
 type Journal[T any] interface {
 	// Load replays what is stored into r. A new journal makes no call on r.
 	Load(r Restorer[T]) error
-	// Encode returns a body's stored form, which the caller does not change.
-	// An error fails that send alone.
-	Encode(body T) ([]byte, error)
+	// Encode returns a body's stored form, which the caller does not change, and
+	// the body that Load would make of it. An error fails that send alone.
+	Encode(body T) (data []byte, stored T, err error)
 	// Commit writes b atomically and syncs it. After an error only Close is called.
 	Commit(b *Batch) error
 	Close() error
@@ -39,6 +42,7 @@ type Header struct {
 	QueueID uint64
 	NextSeq uint64 // above every Seq ever used
 	Time    int64  // how far the queue had caught up
+	Skew    int64  // Unix time less the journal's, at this commit
 	Totals  Totals
 }
 

@@ -93,6 +93,7 @@ func (m *machine) check(t *rapid.T) {
 	if got, want := m.queue.Stats(), m.stats(); got != want {
 		t.Fatalf("Stats:\n got %+v\nwant %+v", got, want)
 	}
+	synctest.Wait() // for the events of any catching up that Stats did
 	if got, want := m.dropped.Load(), m.totals.Deleted+m.totals.Removed+m.totals.Expired; m.listened && got != want {
 		t.Fatalf("OnEvent heard of %d messages going, want %d", got, want)
 	}

@@ -75,9 +75,9 @@ func (s *spec) stats() leaseq.Stats {
 		if m.blocked {
 			stats.Blocked++
 		}
-		if m.state == leaseq.Active {
-			stats.OldestActive = max(stats.OldestActive, s.now.Sub(m.EnqueueTime))
-		}
+	}
+	for _, m := range slices.CompactFunc(s.in(leaseq.Active), func(a, b *message) bool { return a.Priority == b.Priority }) {
+		stats.OldestActive = max(stats.OldestActive, s.now.Sub(m.due))
 	}
 	return stats
 }
