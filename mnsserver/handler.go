@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -56,9 +57,9 @@ func (s *Server) handle(x *exchange) (err error) {
 	}
 
 	path := strings.TrimSuffix(x.r.URL.Path, "/")
-	rest, underQueues := strings.CutPrefix(x.r.URL.Path, "/queues/")
+	rest, underQueues := strings.CutPrefix(x.r.URL.EscapedPath(), "/queues/")
 	name, resource, _ := strings.Cut(rest, "/")
-	x.queueName = name
+	x.queueName, _ = url.PathUnescape(name) // an escaped path has only valid escapes
 	switch {
 	case path == "/queues" && x.r.Method == http.MethodGet:
 		return s.listQueues(x)

@@ -124,12 +124,12 @@ func systemProperty(name, value string) string {
 
 func TestPropertiesKeepTheirTypesAndAreAttributesInGo(t *testing.T) {
 	f := start(t, mnsserver.Config{})
-	properties := userProperties(
+	properties := "<MessageGroupId>g</MessageGroupId>" + systemProperty("baggage", "k=v") + userProperties(
 		property("baggage", " a&amp;b ", "STRING"), property("bin", "AP8=", "BINARY"), property("empty", "", "STRING"),
 		property("n", "-1.5e3", "NUMBER"), property("ok", "true", "BOOLEAN"),
-	) + systemProperty("baggage", "k=v") + "<MessageGroupId>g</MessageGroupId>"
+	)
 	f.send("first", properties)
-	f.send("second", properties)
+	f.send("second", strings.Replace(properties, ">true<", ">\n  true\n<", 1))
 
 	m, err := f.q.Peek(t.Context())
 	check(t, err)
@@ -142,7 +142,7 @@ func TestPropertiesKeepTheirTypesAndAreAttributesInGo(t *testing.T) {
 	}
 	// Both messages are received at once, so their group did not order them.
 	for _, query := range []string{"?peekonly=true&numOfMessages=2", "?numOfMessages=2"} {
-		if got := f.do("GET "+messages+query, "").Body.String(); strings.Count(got, properties) != 2 {
+		if got := f.do("GET "+messages+query, "").Body.String(); strings.Count(strings.ReplaceAll(got, ">\n<", "><"), properties) != 2 {
 			t.Errorf("%s gives %s", query, got)
 		}
 	}

@@ -60,6 +60,12 @@ func attributesOf(p mns.Properties) (map[string]string, error) {
 func addProperty(attributes map[string]string, prefix string, p mns.Property) error {
 	p.Name = strings.TrimSpace(p.Name)
 	p.Type = cmp.Or(mns.PropertyType(strings.ToUpper(strings.TrimSpace(string(p.Type)))), mns.String)
+	if p.Type != mns.String {
+		if prefix == systemPrefix {
+			return mns.Errorf(mns.InvalidArgument, "system property %q has type %.20q; it must be a STRING", p.Name, p.Type)
+		}
+		p.Value = strings.TrimSpace(p.Value) // which the SDKs would not do for themselves
+	}
 	if err := p.Check(); err != nil {
 		return err
 	}

@@ -31,7 +31,8 @@ func (s *Server) getMessages(x *exchange, h *hosted) error {
 func (s *Server) receive(x *exchange, h *hosted, n int, wait time.Duration) error {
 	ctx := x.r.Context()
 	deliveries, err := s.take(ctx, h, n, 0)
-	if errors.Is(err, leaseq.ErrEmpty) && wait > 0 {
+	waited := errors.Is(err, leaseq.ErrEmpty) && wait > 0
+	if waited {
 		deliveries, err = s.longPoll(ctx, h, n, wait)
 	}
 	switch {
@@ -39,7 +40,7 @@ func (s *Server) receive(x *exchange, h *hosted, n int, wait time.Duration) erro
 		return errNoMessage
 	case err != nil:
 		return err
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, waited && clientLeft(ctx):
 		s.release(ctx, h, deliveries)
 		return errNoMessage
 	}

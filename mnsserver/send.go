@@ -31,7 +31,7 @@ func send(x *exchange, q *leaseq.Queue[string]) error {
 	if err != nil {
 		return err
 	}
-	reply := sentOnWire(sent, m.Body)
+	reply := sentOnWire(sent, &single)
 	if !sent.Receipt.IsZero() {
 		reply.ReceiptHandle = sent.Receipt.String()
 	}
@@ -56,7 +56,7 @@ func sendBatch(ctx context.Context, x *exchange, q *leaseq.Queue[string], entrie
 	}
 	reply := mns.SentBatch{Messages: make([]mns.Sent, len(sent))}
 	for i := range sent {
-		reply.Messages[i] = sentOnWire(sent[i], batch[i].Body)
+		reply.Messages[i] = sentOnWire(sent[i], &entries[i])
 	}
 	x.reply(http.StatusCreated, &reply)
 	return nil
@@ -92,6 +92,6 @@ func outgoing(m *mns.Outgoing) (leaseq.Outgoing[string], error) {
 	return leaseq.Outgoing[string]{Body: *m.MessageBody, Options: options}, nil
 }
 
-func sentOnWire(sent leaseq.Sent, body string) mns.Sent {
-	return mns.Sent{MessageID: sent.ID.String(), MessageBodyMD5: mns.BodyMD5(body)}
+func sentOnWire(sent leaseq.Sent, m *mns.Outgoing) mns.Sent {
+	return mns.Sent{MessageID: sent.ID.String(), MessageBodyMD5: mns.BodyMD5(*m.MessageBody), MessageGroupID: m.MessageGroupID}
 }

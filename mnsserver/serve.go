@@ -25,8 +25,11 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	server := &http.Server{
-		Handler:           s,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
+		Handler:     s,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
 		ConnState:         closeUnused(ctx),
 		ErrorLog:          slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelError),
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -54,6 +57,14 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	}
 	serving.Wait()
 	return failure
+}
+
+type connKey struct{}
+
+// clientLeft reports whether a request's client is known to have gone. It may cost a system call.
+func clientLeft(ctx context.Context) bool {
+	conn, ok := ctx.Value(connKey{}).(net.Conn)
+	return ctx.Err() != nil || ok && hungUp(conn)
 }
 
 // closeUnused returns a ConnState hook that, when ctx ends, closes connections

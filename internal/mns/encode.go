@@ -65,6 +65,7 @@ func (m *Sent) appendContent(b buffer) buffer {
 	return b.optionalText("MessageId", m.MessageID).
 		optionalText("MessageBodyMD5", m.MessageBodyMD5).
 		optionalText("ReceiptHandle", m.ReceiptHandle).
+		optionalText("MessageGroupId", m.MessageGroupID).
 		optionalText("ErrorCode", string(m.ErrorCode)).
 		optionalText("ErrorMessage", m.ErrorMessage)
 }
@@ -83,18 +84,21 @@ func (m *Message) appendContent(b buffer) buffer {
 		number("Priority", int64(m.Priority)))
 }
 
+// The order and the line breaks are for the SDKs. PHP's reader skips the node after
+// each value and never looks past UserProperties, and an older Python one expects
+// text at the start of every element.
 func (p *Properties) appendProperties(b buffer) buffer {
-	return b.properties("UserProperties", "PropertyValue", p.UserProperties).
+	return b.optionalText("MessageGroupId", p.MessageGroupID).
 		properties("SystemProperties", "SystemPropertyValue", p.SystemProperties).
-		optionalText("MessageGroupId", p.MessageGroupID)
+		properties("UserProperties", "PropertyValue", p.UserProperties)
 }
 
 func (b buffer) properties(list, item string, properties []Property) buffer {
 	if len(properties) == 0 {
 		return b
 	}
-	return each(b.open(list), item, properties, func(p *Property, b buffer) buffer {
-		return b.text("Name", p.Name).text("Value", p.Value).text("Type", string(p.Type))
+	return each(b.open(list).raw("\n"), item, properties, func(p *Property, b buffer) buffer {
+		return b.text("Name", p.Name).raw("\n").text("Value", p.Value).raw("\n").text("Type", string(p.Type)).raw("\n")
 	}).close(list)
 }
 

@@ -19,6 +19,7 @@ type Sent struct {
 	MessageID      string `xml:"MessageId"`
 	MessageBodyMD5 string
 	ReceiptHandle  string // only for a delayed message
+	MessageGroupID string `xml:"MessageGroupId"`
 	ErrorCode      Code
 	ErrorMessage   string
 }

@@ -25,9 +25,9 @@ func TestEveryDocumentHasItsWireFormAndReadsBack(t *testing.T) {
 		{&Outgoing{MessageBody: ptr(""), DelaySeconds: ptr(0)}, "Message", "<MessageBody></MessageBody><DelaySeconds>0</DelaySeconds>"},
 		{&OutgoingBatch{[]Outgoing{{MessageBody: ptr("<\r"), Properties: properties}}}, "Messages",
 			"<Message><MessageBody>&lt;&#xD;</MessageBody>" +
-				"<UserProperties><PropertyValue><Name>n</Name><Value>1</Value><Type>NUMBER</Type></PropertyValue></UserProperties>" +
-				"<SystemProperties><SystemPropertyValue><Name>baggage</Name><Value>b</Value><Type>STRING</Type></SystemPropertyValue></SystemProperties>" +
-				"<MessageGroupId>g</MessageGroupId></Message>"},
+				"<MessageGroupId>g</MessageGroupId>" +
+				"<SystemProperties>\n<SystemPropertyValue><Name>baggage</Name>\n<Value>b</Value>\n<Type>STRING</Type>\n</SystemPropertyValue></SystemProperties>" +
+				"<UserProperties>\n<PropertyValue><Name>n</Name>\n<Value>1</Value>\n<Type>NUMBER</Type>\n</PropertyValue></UserProperties></Message>"},
 		{&Sent{MessageID: "i", MessageBodyMD5: "m"}, "Message", "<MessageId>i</MessageId><MessageBodyMD5>m</MessageBodyMD5>"},
 		{&SentBatch{[]Sent{{ErrorCode: InternalError, ErrorMessage: "e"}}}, "Messages",
 			"<Message><ErrorCode>InternalError</ErrorCode><ErrorMessage>e</ErrorMessage></Message>"},
@@ -105,8 +105,8 @@ func TestABadDocumentIsRefusedWithItsCause(t *testing.T) {
 		{"<Message><MessageBody>a</MessageBody><MessageBody/></Message>", MalformedXML, "second MessageBody"},
 		{"<Message><MessageBody>a & b</MessageBody></Message>", MalformedXML, "entity"},
 		{"<Message><MessageBody>\xff</MessageBody></Message>", MalformedXML, "UTF-8"},
-		{"<Message>" + strings.Repeat("<a>", MaxDepth), MalformedXML, "nested"},
-		{"<Message>" + strings.Repeat("<a/>", MaxElements), MalformedXML, "more than 20000"},
+		{"<Message>" + strings.Repeat("<a>", maxDepth), MalformedXML, "nested"},
+		{"<Message>" + strings.Repeat("<a/>", maxElements), MalformedXML, "more than 20000"},
 		{"<Message><Priority>1.5</Priority></Message>", InvalidArgument, `Priority is "1.5"`},
 		{"<Queue><LoggingEnabled>yes</LoggingEnabled></Queue>", InvalidArgument, "LoggingEnabled"},
 	} {
@@ -130,4 +130,24 @@ func FuzzCheckTextAcceptsExactlyWhatSurvivesXML(f *testing.F) {
 			t.Errorf("CheckText(%q) = %v, but it reads back as %q", s, err, back.MessageBody)
 		}
 	})
+}
+
+func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
+	for inner, want := range map[string]Code{
+		"<MessageBody>&#55357;&#56832;</MessageBody>":                                                      MalformedXML,
+		"<MessageBody>&#x0d83D;</MessageBody>":                                                             MalformedXML,
+		"<MessageBody>&#xFFFD;&amp;#55357;<![CDATA[\uFFFD&#55357;]]></MessageBody>":                        "",
+		"<MessageBody>a</MessageBody><Message><MessageBody>b</MessageBody></Message>":                      MalformedXML,
+		"<UserProperties><PropertyValue><Value>a</Value><Value>b</Value></PropertyValue></UserProperties>": MalformedXML,
+		"<DelaySeconds/>":              InvalidArgument,
+		"<Priority></Priority>":        InvalidArgument,
+		"<Priority>1</Priority><New/>": "",
+	} {
+		if _, err := Decode([]byte("<Message>"+inner+"</Message>"), &Outgoing{}); codeOf(err) != want {
+			t.Errorf("%s gave %v, want %q", inner, err, want)
+		}
+	}
+	if _, err := Decode([]byte(`<?xml version="1.0" encoding="GBK"?><Message/>`), &Outgoing{}); err == nil || !strings.Contains(err.Error(), "must be UTF-8") {
+		t.Errorf("another encoding gave %v", err)
+	}
 }

@@ -1,0 +1,27 @@
+//go:build unix
+
+package mnsserver
+
+import (
+	"errors"
+	"net"
+	"syscall"
+)
+
+// hungUp asks the kernel whether the peer has closed conn. net/http learns of that a
+// moment later, and the first write to a closed peer succeeds.
+func hungUp(conn net.Conn) (closed bool) {
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return true
+	}
+	err = raw.Control(func(fd uintptr) {
+		n, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK) // Go's sockets do not block
+		closed = err == nil && n == 0 || errors.Is(err, syscall.ECONNRESET)
+	})
+	return closed || err != nil
+}
