@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
@@ -28,15 +30,30 @@ const (
 	lockName     = "leaseq.lock"
 	trashName    = "leaseq.trash" // a deleted queue's folder, until it is erased
 	folderSuffix = ".queue"
-	infoName     = "info.json" // in a folder; without it, the queue's creation never finished
+	infoName     = "info.json"
+	draftName    = "info.json.new" // without info.json, it marks a creation that never finished
 	messagesName = "messages.db"
 
 	infoVersion = 1
 )
 
+// infoFile is the stored form of an mnsserver.QueueInfo. Its tags are the format, and
+// testdata/data-v1 holds later releases to it.
 type infoFile struct {
-	Version int
-	mnsserver.QueueInfo
+	Version        int              `json:"version"`
+	Name           string           `json:"name"`
+	Attributes     storedAttributes `json:"attributes"`
+	CreateTime     time.Time        `json:"createTime"`
+	LastModifyTime time.Time        `json:"lastModifyTime"`
+}
+
+type storedAttributes struct {
+	DelaySeconds           int  `json:"delaySeconds"`
+	MaximumMessageSize     int  `json:"maximumMessageSize"`
+	MessageRetentionPeriod int  `json:"messageRetentionPeriod"`
+	VisibilityTimeout      int  `json:"visibilityTimeout"`
+	PollingWaitSeconds     int  `json:"pollingWaitSeconds"`
+	LoggingEnabled         bool `json:"loggingEnabled"`
 }
 
 var errInUse = errors.New("another leaseq serve is using it")
@@ -76,7 +93,7 @@ func (d *dataDir) List() (infos []mnsserver.QueueInfo, err error) {
 		}
 		folder := filepath.Join(d.path, entry.Name())
 		text, err := os.ReadFile(filepath.Join(folder, infoName))
-		if errors.Is(err, fs.ErrNotExist) {
+		if errors.Is(err, fs.ErrNotExist) && (exists(folder, draftName) || !exists(folder, messagesName)) {
 			continue
 		}
 		if err != nil {
@@ -105,23 +122,33 @@ func (d *dataDir) parseInfo(folder string, text []byte) (mnsserver.QueueInfo, er
 	case d.folder(file.Name) != folder:
 		err = fmt.Errorf("it describes queue %q, whose folder is %s", file.Name, d.folder(file.Name))
 	}
-	return file.QueueInfo, err
+	return mnsserver.QueueInfo{
+		Name: file.Name, Attributes: mnsserver.Attributes(file.Attributes), CreateTime: file.CreateTime, LastModifyTime: file.LastModifyTime,
+	}, err
 }
 
 func (d *dataDir) Open(name string, cfg leaseq.Config) (*leaseq.Queue[string], error) {
-	if err := makeDir(d.folder(name)); err != nil {
-		return nil, err
+	folder := d.folder(name)
+	if !exists(folder, infoName) {
+		if err := cmp.Or(makeDir(folder), os.WriteFile(filepath.Join(folder, draftName), nil, 0o600), syncDir(folder)); err != nil {
+			return nil, err
+		}
 	}
-	return durable.Open(filepath.Join(d.folder(name), messagesName), codec.String(), cfg)
+	return durable.Open(filepath.Join(folder, messagesName), codec.String(), cfg)
+}
+
+func exists(folder, name string) bool {
+	_, err := os.Stat(filepath.Join(folder, name))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func (d *dataDir) Save(info mnsserver.QueueInfo) error {
-	text, err := json.MarshalIndent(infoFile{infoVersion, info}, "", "  ")
+	text, err := json.MarshalIndent(infoFile{infoVersion, info.Name, storedAttributes(info.Attributes), info.CreateTime, info.LastModifyTime}, "", "  ")
 	if err != nil {
 		return err
 	}
 	path := filepath.Join(d.folder(info.Name), infoName)
-	draft, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	draft, err := os.OpenFile(filepath.Join(d.folder(info.Name), draftName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}

@@ -1,14 +1,20 @@
 package main
 
 import (
+	"encoding/binary"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/leaseq/leaseq/mnsserver"
 )
 
 func messageXML(body string) string {
@@ -84,7 +90,7 @@ func stoppedWithJobs(t *testing.T) (dir, folder string) {
 func TestACreationOrDeletionCutShortLeavesNoQueue(t *testing.T) {
 	for name, cutShort := range map[string]func(dir, folder string) error{
 		"creation": func(_, folder string) error {
-			return os.Rename(filepath.Join(folder, infoName), filepath.Join(folder, infoName+".new"))
+			return os.Rename(filepath.Join(folder, infoName), filepath.Join(folder, draftName))
 		},
 		"deletion": func(dir, folder string) error { return os.Rename(folder, filepath.Join(dir, trashName)) },
 	} {
@@ -111,10 +117,45 @@ func TestADamagedDirectoryStopsTheStartWithItsCause(t *testing.T) {
 		`describes queue "../x"`: write(infoName, `{"Version": 1, "Name": "../x"}`),
 		"MaximumMessageSize":     write(infoName, `{"Version": 1, "Name": "jobs"}`),
 		messagesName:             write(messagesName, "not a queue"),
+		"info.json: ":            func(folder string) error { return os.Remove(filepath.Join(folder, infoName)) },
 		"are missing":            func(folder string) error { return os.Remove(filepath.Join(folder, messagesName)) },
 	} {
 		dir, folder := stoppedWithJobs(t)
 		must(t, damage(folder))
 		expectExit(t, 1, cause, "serve", "--addr", "127.0.0.1:0", "--data", dir)
+	}
+}
+
+// The directory was written by the first release, and never changes. Its clock is stopped,
+// so that retention cannot empty it.
+func TestADataDirectoryOfVersion1Opens(t *testing.T) {
+	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {
+		t.Skip("the sample is a little-endian bbolt file")
+	}
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("testdata/data-v1")))
+	store, err := openDataDir(dir)
+	must(t, err)
+	defer store.Close()
+	server, err := mnsserver.New(mnsserver.Config{Unsigned: true, Store: store, Clock: clock.NewMock()})
+	must(t, err)
+	defer server.Close()
+	for path, wants := range map[string][]string{
+		"/queues/Jobs": {
+			"<DelaySeconds>7<", "<MaximumMessageSize>2048<", "<MessageRetentionPeriod>600000<", "<VisibilityTimeout>45<",
+			"<PollingWaitSeconds>9<", "<LoggingEnabled>True<", "<CreateTime>1798887919<", "<LastModifyTime>1798887919<",
+		},
+		"/queues/Jobs/messages?peekonly=true": {
+			"<MessageBody>kept<", "<MessageGroupId>g<", "<SystemPropertyValue><Name>baggage<",
+			"<PropertyValue><Name>n</Name>\n<Value>1</Value>\n<Type>NUMBER<",
+		},
+	} {
+		reply := httptest.NewRecorder()
+		server.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil))
+		for _, want := range wants {
+			if !strings.Contains(reply.Body.String(), want) {
+				t.Errorf("%s lacks %q: %s", path, want, reply.Body)
+			}
+		}
 	}
 }
