@@ -62,7 +62,7 @@ func AssertBodies[T any](t testing.TB, q *leaseq.Queue[T], state leaseq.State, w
 			return
 		}
 		if !reflect.DeepEqual(m.Body, want[n]) {
-			t.Errorf("%v message %d is %s, want %s\n%s", state, n, quote(m.Body), quote(want[n]), contents(q))
+			t.Errorf("%v message %d is %s, want %s%s\n%s", state, n, quote(m.Body), quote(want[n]), difference(m.Body, want[n]), contents(q))
 			return
 		}
 		n++
@@ -122,12 +122,29 @@ func describe[T any](m leaseq.Message[T], now time.Time) string {
 	return s
 }
 
+// difference shows where two values part, if quote would cut them off before that.
+func difference[T any](got, want T) string {
+	a, b := textOf(got), textOf(want)
+	at := 0
+	for at < min(len(a), len(b)) && a[at] == b[at] {
+		at++
+	}
+	if at < shownChars {
+		return ""
+	}
+	return fmt.Sprintf("; from byte %d it is %s, want %s", at, quote(a[at:]), quote(b[at:]))
+}
+
+func textOf[T any](v T) string {
+	if r := reflect.ValueOf(v); r.Kind() == reflect.Slice && r.Type().Elem().Kind() == reflect.Uint8 {
+		return string(r.Bytes())
+	}
+	return fmt.Sprintf("%+v", v)
+}
+
 // quote prints any value as one short line that is safe for a terminal.
 func quote[T any](v T) string {
-	text := fmt.Sprintf("%+v", v)
-	if r := reflect.ValueOf(v); r.Kind() == reflect.Slice && r.Type().Elem().Kind() == reflect.Uint8 {
-		text = string(r.Bytes())
-	}
+	text := textOf(v)
 	if head := fmt.Sprintf("%.*s", shownChars, text); len(head) < len(text) {
 		return fmt.Sprintf("%q... (%d bytes)", head, len(text))
 	}

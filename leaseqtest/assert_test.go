@@ -116,3 +116,12 @@ func TestAWorkerFollowsTheMockOutsideABubble(t *testing.T) {
 	stop()
 	noError(t, <-done)
 }
+
+func TestLongBodiesAreShownFromWhereTheyDiffer(t *testing.T) {
+	q, _ := New[string](t, leaseq.Config{})
+	same := strings.Repeat("a", 100)
+	noError(t, errOf(q.Send(t.Context(), same+"x")))
+	if failure := failureOf(t, func(t testing.TB) { AssertBodies(t, q, leaseq.Active, same+"y") }); !strings.Contains(failure, `from byte 100 it is "x", want "y"`) {
+		t.Errorf("the failure is %q", failure)
+	}
+}

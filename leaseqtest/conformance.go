@@ -40,8 +40,9 @@ type Subject struct {
 //
 // The rules ask only for what the hosted service can do too: durations in whole
 // seconds, timestamps in milliseconds, a visibility of 0 that may last 1 s, and
-// no receipts from SendBatch. Those for [leaseq.Releaser] and
-// [leaseq.DeadLetterer] are skipped where the queue does not support them.
+// no receipts from SendBatch. Those for groups, dedup keys, [leaseq.Releaser] and
+// [leaseq.DeadLetterer] are skipped where the queue says that it does not support
+// them. A wrapper around a queue on a mock clock must forward [leaseq.Configured].
 func Conformance(t *testing.T, open func(t *testing.T) Subject) {
 	t.Helper()
 	for _, r := range contract {

@@ -42,6 +42,10 @@ func (q flawed) Send(ctx context.Context, body string, opts ...leaseq.SendOption
 		body = strings.TrimSpace(body)
 	case "ignores priority":
 		opts = append(slices.Clip(opts), leaseq.WithPriority(8))
+	case "ignores delivery times":
+		opts = append(slices.Clip(opts), leaseq.WithDelay(0))
+	case "ignores groups", "ignores dedup keys":
+		opts = append(slices.Clip(opts), leaseq.WithGroup(""), leaseq.WithDedupKey(""))
 	case "ignores its context":
 		ctx = context.WithoutCancel(ctx)
 	}
@@ -52,13 +56,40 @@ func (q flawed) Receive(ctx context.Context, opts ...leaseq.ReceiveOption) (deli
 	switch q.flaw {
 	case "never waits":
 		opts = append(slices.Clip(opts), leaseq.WithWait(0))
+	case "has a short default lease":
+		opts = append([]leaseq.ReceiveOption{leaseq.WithVisibility(time.Second)}, opts...)
 	case "ends leases early":
 		opts = append(slices.Clip(opts), leaseq.WithVisibility(1999*time.Millisecond))
 	}
 	return q.Interface.Receive(ctx, opts...)
 }
 
+func (q flawed) SendBatch(ctx context.Context, msgs []leaseq.Outgoing[string]) ([]leaseq.Sent, error) {
+	sent, err := q.Interface.SendBatch(ctx, msgs)
+	if q.flaw == "drops invalid entries" && err != nil && len(msgs) == 2 {
+		return q.Interface.SendBatch(ctx, msgs[:1])
+	}
+	return sent, err
+}
+
+func (q flawed) ReceiveBatch(ctx context.Context, n int, opts ...leaseq.ReceiveOption) ([]delivery, error) {
+	if q.flaw == "ignores a batch's visibility" {
+		opts = append(slices.Clip(opts), leaseq.WithVisibility(time.Minute))
+	}
+	return q.Interface.ReceiveBatch(ctx, n, opts...)
+}
+
+func (q flawed) PeekBatch(ctx context.Context, n int) ([]leaseq.Message[string], error) {
+	if q.flaw == "peeks at too many" {
+		n++
+	}
+	return q.Interface.PeekBatch(ctx, n)
+}
+
 func (q flawed) Delete(ctx context.Context, r leaseq.Receipt) error {
+	if q.flaw == "drops work at shutdown" && ctx.Err() != nil {
+		return ctx.Err()
+	}
 	if q.flaw == "deletes nothing" {
 		return errOf(q.ChangeVisibility(ctx, r, time.Second))
 	}
@@ -71,14 +102,22 @@ func (q flawed) Delete(ctx context.Context, r leaseq.Receipt) error {
 
 func TestTheContractCatchesEachFlaw(t *testing.T) {
 	for flaw, rule := range map[string]string{
-		"":                       "",
-		"trims bodies":           "a message arrives as it was sent",
-		"ignores priority":       "the best priority comes first",
-		"ignores its context":    "a context that has ended",
-		"never waits":            "a Send wakes a blocked Receive",
-		"ends leases early":      "a received message is hidden until its lease ends",
-		"deletes nothing":        "a deleted message never returns",
-		"accepts stale receipts": "a lapsed receipt is stale",
+		"":                             "",
+		"trims bodies":                 "a message arrives as it was sent",
+		"ignores priority":             "the best priority comes first",
+		"ignores its context":          "a context that has ended",
+		"ignores delivery times":       "a message with a delivery time",
+		"ignores groups":               "a group is honoured",
+		"ignores dedup keys":           "a dedup key is honoured",
+		"has a short default lease":    "a lease lasts 30 s",
+		"drops invalid entries":        "one invalid entry",
+		"ignores a batch's visibility": "ReceiveBatch gives whole messages",
+		"peeks at too many":            "PeekBatch gives at most n",
+		"drops work at shutdown":       "calls with a receipt go through",
+		"never waits":                  "a Send wakes a blocked Receive",
+		"ends leases early":            "a received message is hidden until its lease ends",
+		"deletes nothing":              "a deleted message never returns",
+		"accepts stale receipts":       "a lapsed receipt is stale",
 	} {
 		failures := brokenRules(t, Subject{}, func(q leaseq.Interface[string]) leaseq.Interface[string] { return flawed{q, flaw} })
 		caught := slices.ContainsFunc(failures, func(f string) bool { return strings.HasPrefix(f, rule) })

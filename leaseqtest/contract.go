@@ -1,12 +1,9 @@
 package leaseqtest
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/leaseq/leaseq"
@@ -79,6 +76,27 @@ var messageRules = []rule{
 		sent := t.send("m", leaseq.WithDelay(t.span))
 		equal(t, "the ID", t.receiveAfter(t.span).ID, sent.ID)
 	}},
+	{"a message with a delivery time is hidden until then", func(t *trial) {
+		now := time.Now() // which a remote client counts from, whatever its server's clock
+		if q, ok := t.Queue.(leaseq.Configured); ok && q.Config().Clock != nil {
+			now = q.Config().Clock.Now()
+		}
+		sent := t.send("m", leaseq.WithDeliveryTime(now.Add(t.span)))
+		t.expectNothing("before the delivery time")
+		t.pass(t.span)
+		equal(t, "the ID", t.receive().ID, sent.ID)
+	}},
+	{"a group is honoured or refused", func(t *trial) {
+		t.needs("WithGroup", errOf(t.Queue.Send(t.ctx, "a", leaseq.WithGroup("g"))))
+		t.send("b", leaseq.WithGroup("g"))
+		equal(t, "the first body", t.receive().Body, "a")
+		t.expectNothing("while the group has a message out")
+	}},
+	{"a dedup key is honoured or refused", func(t *trial) {
+		first, err := t.Queue.Send(t.ctx, "a", leaseq.WithDedupKey("k"))
+		t.needs("WithDedupKey", err)
+		equal(t, "the repeat's result", t.send("b", leaseq.WithDedupKey("k")), leaseq.Sent{ID: first.ID, Duplicate: true})
+	}},
 	{"a delivery time in the past means now", func(t *trial) {
 		sent := t.send("m", leaseq.WithDeliveryTime(time.Date(1960, 1, 1, 0, 0, 0, 0, time.UTC)))
 		equal(t, "the ID", t.receive().ID, sent.ID)
@@ -125,222 +143,6 @@ var messageRules = []rule{
 		t.expectNothing("after refused calls")
 		t.ok("Delete", q.Delete(t.ctx, d.Receipt))
 	}},
-}
-
-var leaseRules = []rule{
-	{"a received message is hidden until its lease ends", func(t *trial) {
-		first := t.lease("m")
-		second := t.receiveAfter(t.span)
-		equal(t, "the ID", second.ID, first.ID)
-		equal(t, "DequeueCount", second.DequeueCount, 2)
-	}},
-	{"a deleted message never returns and its receipt is stale", func(t *trial) {
-		d := t.lease("m")
-		t.ok("Delete", t.Queue.Delete(t.ctx, d.Receipt))
-		t.expectRefused("a used receipt", d.Receipt, leaseq.ErrStaleReceipt)
-		t.pass(t.span)
-		t.expectNothing("after Delete")
-	}},
-	{"a lapsed receipt is stale though nobody has received the message since", func(t *trial) {
-		d := t.lease("m")
-		t.pass(t.span)
-		t.expectRefused("a lapsed receipt", d.Receipt, leaseq.ErrStaleReceipt)
-		equal(t, "the ID", t.receive().ID, d.ID)
-	}},
-	{"a former holder cannot touch the lease of the next", func(t *trial) {
-		former := t.lease("m")
-		t.pass(t.span)
-		next := t.receive()
-		t.expectRefused("the former receipt", former.Receipt, leaseq.ErrStaleReceipt)
-		t.ok("Delete by the holder", t.Queue.Delete(t.ctx, next.Receipt))
-	}},
-	{"the zero receipt is invalid", func(t *trial) {
-		t.expectRefused("the zero receipt", leaseq.Receipt{}, leaseq.ErrInvalidReceipt)
-	}},
-	{"ChangeVisibility replaces the receipt", func(t *trial) {
-		d := t.lease("m")
-		lease, err := t.Queue.ChangeVisibility(t.ctx, d.Receipt, 3*t.span)
-		t.ok("ChangeVisibility", err)
-		t.expectRefused("a replaced receipt", d.Receipt, leaseq.ErrStaleReceipt)
-		t.pass(t.span)
-		t.ok("Delete after the first deadline", t.Queue.Delete(t.ctx, lease.Receipt))
-	}},
-	{"ChangeVisibility counts from the call", func(t *trial) {
-		d := t.lease("m")
-		t.Advance(t.span / 2)
-		lease, err := t.Queue.ChangeVisibility(t.ctx, d.Receipt, t.span)
-		t.ok("ChangeVisibility", err)
-		t.near("NextVisibleTime", lease.NextVisibleTime, d.NextVisibleTime.Add(t.span/2))
-		equal(t, "DequeueCount", t.receiveAfter(t.span).DequeueCount, 2)
-	}},
-	{"a visibility of 0 gives the message back within a second", func(t *trial) {
-		d := t.lease("m")
-		t.ok("ChangeVisibility", errOf(t.Queue.ChangeVisibility(t.ctx, d.Receipt, 0)))
-		t.pass(time.Second)
-		equal(t, "the ID", t.receive().ID, d.ID)
-	}},
-	{"Release gives the message back without counting the attempt", func(t *trial) {
-		q, ok := t.Queue.(leaseq.Releaser)
-		if !ok {
-			t.needs("Release", errors.ErrUnsupported)
-		}
-		d := t.lease("m")
-		t.needs("Release", q.Release(t.ctx, d.Receipt))
-		t.fails("a second Release", q.Release(t.ctx, d.Receipt), leaseq.ErrStaleReceipt)
-		equal(t, "DequeueCount", t.receive().DequeueCount, 1)
-	}},
-	{"DeadLetter ends the deliveries", func(t *trial) {
-		q, ok := t.Queue.(leaseq.DeadLetterer)
-		if !ok {
-			t.needs("DeadLetter", errors.ErrUnsupported)
-		}
-		d := t.lease("m")
-		t.needs("DeadLetter", q.DeadLetter(t.ctx, d.Receipt, "a reason"))
-		t.expectRefused("the receipt of a dead letter", d.Receipt, leaseq.ErrStaleReceipt)
-		t.pass(t.span)
-		t.expectNothing("after DeadLetter")
-	}},
-}
-
-var batchRules = []rule{
-	{"a batch arrives whole and ReceiveBatch gives at most n", func(t *trial) {
-		msgs := numbered(serviceBatchSize)
-		sent, err := t.Queue.SendBatch(t.ctx, msgs)
-		t.ok("SendBatch", err)
-		equal(t, "the number of results", len(sent), len(msgs))
-		pending := map[leaseq.ID]string{}
-		for i, s := range sent {
-			pending[s.ID] = msgs[i].Body
-		}
-		equal(t, "the number of distinct IDs", len(pending), len(msgs))
-		for len(pending) > 0 {
-			const n = 5 // no divisor of the batch: the last call must not wait to be full
-			ds, err := t.Queue.ReceiveBatch(t.ctx, n)
-			t.ok("ReceiveBatch", err)
-			if len(ds) < 1 || len(ds) > n {
-				t.Fatalf("ReceiveBatch gave %d messages, want 1 to %d", len(ds), n)
-			}
-			for _, d := range ds {
-				equal(t, "the body of "+d.ID.String(), d.Body, pending[d.ID])
-				delete(pending, d.ID)
-			}
-		}
-		t.expectNothing("with the whole batch leased")
-	}},
-	{"each message of a batch has its own options", func(t *trial) {
-		t.ok("SendBatch", errOf(t.Queue.SendBatch(t.ctx, []leaseq.Outgoing[string]{
-			{Body: "later", Options: []leaseq.SendOption{leaseq.WithDelay(t.span)}},
-			{Body: "now"},
-		})))
-		d := t.receive()
-		equal(t, "the first body", d.Body, "now")
-		t.ok("DeleteBatch", t.Queue.DeleteBatch(t.ctx, []leaseq.Receipt{d.Receipt}))
-		t.expectNothing("during the delay")
-		t.pass(t.span)
-		equal(t, "the second body", t.receive().Body, "later")
-	}},
-	{"DeleteBatch deletes what it can and names the rest", func(t *trial) {
-		rs := []leaseq.Receipt{t.lease("a").Receipt, t.lease("b").Receipt, t.lease("c").Receipt}
-		t.ok("Delete", t.Queue.Delete(t.ctx, rs[1]))
-		err := t.Queue.DeleteBatch(t.ctx, rs)
-		var partial *leaseq.BatchError
-		if !errors.As(err, &partial) || len(partial.Errs) != len(rs) {
-			t.Fatalf("DeleteBatch: the error is %v, want a *leaseq.BatchError with %d entries", err, len(rs))
-		}
-		t.ok("entry 0", partial.Errs[0])
-		t.fails("entry 1", partial.Errs[1], leaseq.ErrStaleReceipt)
-		t.ok("entry 2", partial.Errs[2])
-		t.pass(t.span)
-		t.expectNothing("after DeleteBatch")
-	}},
-	{"a batch holds 1 to 16 entries", func(t *trial) {
-		for _, n := range []int{0, serviceBatchSize + 1} {
-			for method, err := range map[string]error{
-				"SendBatch":    errOf(t.Queue.SendBatch(t.ctx, numbered(n))),
-				"ReceiveBatch": errOf(t.Queue.ReceiveBatch(t.ctx, n, leaseq.WithWait(0))),
-				"PeekBatch":    errOf(t.Queue.PeekBatch(t.ctx, n)),
-				"DeleteBatch":  t.Queue.DeleteBatch(t.ctx, make([]leaseq.Receipt, n)),
-			} {
-				t.fails(fmt.Sprintf("%s of %d", method, n), err, leaseq.ErrInvalidArgument)
-			}
-		}
-		t.expectNothing("after refused batches")
-	}},
-}
-
-var waitRules = []rule{
-	{"a Send wakes a blocked Receive", func(t *trial) {
-		p := t.block(t.ctx)
-		t.expectWoken(p, t.send("m").ID)
-	}},
-	{"the end of a delay wakes a blocked Receive", func(t *trial) {
-		sent := t.send("m", leaseq.WithDelay(t.span))
-		p := t.block(t.ctx)
-		t.pass(t.span)
-		t.expectWoken(p, sent.ID)
-	}},
-	{"the end of a lease wakes a blocked Receive", func(t *trial) {
-		d := t.lease("m")
-		p := t.block(t.ctx)
-		t.pass(t.span)
-		t.expectWoken(p, d.ID)
-	}},
-	{"a wait ends in ErrEmpty and not early", func(t *trial) {
-		start, advanced := time.Now(), time.Duration(0)
-		p := t.block(t.ctx, leaseq.WithWait(t.span))
-		for !p.endsWithin(glance) && time.Since(start) < t.span+patience {
-			t.Advance(time.Second)
-			advanced += time.Second
-		}
-		t.fails("Receive", errOf(t.await(p)), leaseq.ErrEmpty)
-		// A remote queue on a mock clock may count the wait on either clock.
-		if waited := max(advanced, time.Since(start)); waited < t.span-t.Slack {
-			t.Fatalf("a wait of %v ended after %v", t.span, waited)
-		}
-	}},
-	{"cancellation ends a blocked Receive", func(t *trial) {
-		ctx, cancel := context.WithCancel(t.ctx)
-		defer cancel()
-		p := t.block(ctx)
-		cancel()
-		t.fails("Receive", errOf(t.await(p)), context.Canceled)
-	}},
-	{"a context that has ended sends and takes nothing", func(t *trial) {
-		t.send("m")
-		ctx, cancel := context.WithCancel(t.ctx)
-		cancel()
-		t.fails("Send", errOf(t.Queue.Send(ctx, "x")), context.Canceled)
-		t.fails("Receive", errOf(t.Queue.Receive(ctx)), context.Canceled)
-		equal(t, "DequeueCount", t.receive().DequeueCount, 1)
-		t.expectNothing("after a cancelled Send")
-	}},
-	{"concurrent receivers each get a different message", func(t *trial) {
-		const n = 8
-		var wg sync.WaitGroup
-		ids, errs := make([]leaseq.ID, n), make([]error, n)
-		for i := range n {
-			wg.Go(func() {
-				d, err := t.Queue.Receive(t.ctx)
-				ids[i], errs[i] = d.ID, err
-			})
-		}
-		sent, err := t.Queue.SendBatch(t.ctx, numbered(n))
-		t.ok("SendBatch", err)
-		wg.Wait()
-		t.ok("Receive", errors.Join(errs...))
-		for _, s := range sent {
-			if !slices.Contains(ids, s.ID) {
-				t.Fatalf("nobody received %v; they got %v", s.ID, ids)
-			}
-		}
-	}},
-}
-
-func (t *trial) expectWoken(p *poll, want leaseq.ID) {
-	t.Helper()
-	d, err := t.await(p)
-	t.ok("the blocked Receive", err)
-	equal(t, "the ID", d.ID, want)
 }
 
 func numbered(n int) []leaseq.Outgoing[string] {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"time"
@@ -48,8 +49,14 @@ func New(cfg Config) (*Client, error) {
 		maxAttempts:    cmp.Or(cfg.MaxAttempts, 5),
 		longestPoll:    mns.WaitRange.Max,
 	}
-	if limit := c.http.Timeout; limit > 0 {
-		c.longestPoll = int(min(limit/2, seconds(c.longestPoll)) / time.Second)
+	limits := []time.Duration{c.http.Timeout}
+	if transport, ok := c.http.Transport.(*http.Transport); ok {
+		limits = append(limits, transport.ResponseHeaderTimeout)
+	}
+	for _, limit := range limits {
+		if limit > 0 {
+			c.longestPoll = int(min(limit/2, seconds(c.longestPoll)) / time.Second)
+		}
 	}
 	return c, nil
 }
@@ -73,8 +80,12 @@ func (c *Client) do(ctx context.Context, r *request) (*reply, error) {
 		doubtful = doubtful || r.effect != reads && (fate == interrupted || fate == garbled)
 		again := fate == deferred || fate == interrupted && r.effect != adds
 		if again && n < c.maxAttempts {
-			if err = pause(ctx, backoff(n)); err == nil {
+			ended := pause(ctx, backoff(n))
+			if ended == nil {
 				continue
+			}
+			if !errors.Is(err, ended) {
+				err = fmt.Errorf("%w; the last attempt gave: %w", ended, err)
 			}
 		}
 		if doubtful {

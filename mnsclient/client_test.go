@@ -65,15 +65,15 @@ func TestCredentialsShowInNoPrintLogOrError(t *testing.T) {
 		return answer(403, fmt.Sprintf("<Error><Code>AccessDenied</Code><Message>%v</Message></Error>", r.Header))(r)
 	}}}
 	cfg := s.config()
-	cfg.AccessKeyID, cfg.AccessKeySecret, cfg.SecurityToken = "hush-id", "hush-secret", "hush-token"
-	keys := mnsclient.Credentials{AccessKeyID: "hush-id", AccessKeySecret: "hush-secret", SecurityToken: "hush-token"}
+	cfg.AccessKeyID, cfg.AccessKeySecret, cfg.SecurityToken = "hush-key-id", "hush-secret", "hush-token"
+	keys := mnsclient.Credentials{AccessKeyID: "hush-key-id", AccessKeySecret: "hush-secret", SecurityToken: "hush-token"}
 	client := newClient(t, cfg)
 	q := mnsclient.NewQueue(client, "q", codec.String())
 	err := errOf(q.Peek(t.Context()))
 	fails(t, err, leaseq.ErrDenied)
 
 	var out strings.Builder
-	for _, v := range []any{cfg, &cfg, struct{ C mnsclient.Config }{cfg}, keys, &keys, client, *client, q, err, as[*mnsclient.Error](t, err).Message} {
+	for _, v := range []any{cfg, &cfg, struct{ C mnsclient.Config }{cfg}, keys, &keys, struct{ K mnsclient.Credentials }{keys}, client, *client, q, err, as[*mnsclient.Error](t, err).Message} {
 		fmt.Fprintf(&out, "%v %+[1]v %#[1]v %[1]s %[1]d\n", v)
 		slog.New(slog.NewTextHandler(&out, nil)).Info("", "v", v)
 		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "v", v)

@@ -28,8 +28,9 @@ type Config struct {
 	Credentials func(context.Context) (Credentials, error)
 
 	// HTTPClient sends the requests, but never follows a redirect. If it has a
-	// Timeout, long polls last at most half of that. Default: one that keeps up to
-	// 1,024 idle connections and honours the proxy variables of the environment.
+	// Timeout, or its Transport a ResponseHeaderTimeout, long polls last at most
+	// half of that. Default: one that keeps up to 1,024 idle connections and honours
+	// the proxy variables of the environment.
 	HTTPClient *http.Client
 
 	// RequestTimeout ends an attempt that takes this much longer than its long

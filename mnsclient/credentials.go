@@ -2,6 +2,8 @@ package mnsclient
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -11,6 +13,9 @@ import (
 )
 
 const redacted = "[redacted]"
+
+// A shorter key is a test's dummy, and would be found inside ordinary words.
+const shortestSecret = 8
 
 // Credentials are an access key and, if it is a temporary one from STS, its
 // token. Printing or logging them shows none of the three.
@@ -23,6 +28,9 @@ func (Credentials) Format(f fmt.State, _ rune) { fmt.Fprint(f, redacted) }
 
 // LogValue logs a placeholder.
 func (Credentials) LogValue() slog.Value { return slog.StringValue(redacted) }
+
+// MarshalJSON writes a placeholder, for loggers that encode a struct that holds credentials.
+func (Credentials) MarshalJSON() ([]byte, error) { return json.Marshal(redacted) }
 
 // A keySource gives clean credentials. As a closure it also keeps them from
 // anything that prints a Client by reflection.
@@ -40,6 +48,9 @@ func (c Config) keySource() (keySource, error) {
 	}
 	return func(ctx context.Context) (Credentials, error) {
 		current, err := c.Credentials(ctx)
+		if err == nil && current == (Credentials{}) {
+			err = errors.New("the function returned none")
+		}
 		if err != nil {
 			return Credentials{}, fmt.Errorf("cannot get credentials: %w", err)
 		}
@@ -71,7 +82,7 @@ func (c Credentials) sign(r *http.Request) {
 // redact removes the credentials from a reply's text, which may echo the request.
 func (c Credentials) redact(text string) string {
 	for _, secret := range []string{c.SecurityToken, c.AccessKeySecret, c.AccessKeyID} {
-		if secret != "" {
+		if len(secret) >= shortestSecret {
 			text = strings.ReplaceAll(text, secret, redacted)
 		}
 	}

@@ -22,8 +22,9 @@
 // # Contexts
 //
 // A call whose context is done at entry does nothing, and one in flight ends with
-// its context. Calls that take a receipt are the exception: so that a shutdown
-// does not drop finished work, they go on for up to 2 s after their context ends.
-// A receive that is cancelled while its reply is on the way leaves the message
-// hidden until its lease lapses.
+// its context. There are two exceptions, so that a shutdown neither drops finished
+// work nor strands a message. A call that takes a receipt goes on for up to 2 s after
+// a cancellation, or if its context is done at entry. A cancelled receive waits until
+// its poll is 500 ms old, and returns the message if one comes. If it hangs up on a
+// reply all the same, the message stays hidden until its lease lapses.
 package mnsclient

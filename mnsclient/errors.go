@@ -69,10 +69,10 @@ func sentinelFor(status int, code mns.Code, noMessage error) error {
 	case mns.QPSLimitExceeded, mns.TooManyRequests:
 		return ErrThrottled
 	}
-	switch status {
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return leaseq.ErrDenied
-	case http.StatusTooManyRequests:
+	switch {
+	case code != "" && (status == http.StatusUnauthorized || status == http.StatusForbidden):
+		return leaseq.ErrDenied // without a code it is a gateway's, and may pass
+	case status == http.StatusTooManyRequests:
 		return ErrThrottled
 	}
 	return nil

@@ -110,14 +110,58 @@ func TestASendEndsWithItsContextAndSaysWhetherItMayHaveHappened(t *testing.T) {
 	})
 }
 
-func TestACallWithAReceiptOutlastsItsContextByTwoSeconds(t *testing.T) {
+func cancelledAfter(t *testing.T, d time.Duration) context.Context {
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(d, cancel)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func TestACancelledReceiveWaitsForAYoungPollAndNotForAnOldOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		q, _ := scripted(t, func(r *http.Request) (*http.Response, error) {
+			if time.Sleep(50 * time.Millisecond); r.Context().Err() != nil {
+				return hang(r)
+			}
+			return delivered(r)
+		}, hang)
+		ok(t, errOf(q.Receive(cancelledAfter(t, time.Millisecond))))
+		for after, want := range map[time.Duration]time.Duration{time.Millisecond: 500 * time.Millisecond, time.Second: time.Second} {
+			start := time.Now()
+			fails(t, errOf(q.Receive(cancelledAfter(t, after))), context.Canceled)
+			equal(t, time.Since(start), want)
+		}
+	})
+}
+
+func TestACallCutShortWhileItPausesKeepsTheCause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, _ := scripted(t, refuse(429, "TooManyRequests"))
+		fails(t, errOf(q.Send(cancelledAfter(t, time.Millisecond), "m")), context.Canceled, mnsclient.ErrThrottled)
+	})
+}
+
+func TestOneGraceCoversABatchThatIsDeletedOneByOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, _ := scripted(t, refuse(400, "ReceiptHandleError"), hang)
+		start := time.Now()
+		err := q.DeleteBatch(cancelledAfter(t, time.Second), []leaseq.Receipt{receipt("a"), receipt("b"), receipt("c")})
+		fails(t, err, context.Canceled, mnsclient.ErrUnknownOutcome)
+		equal(t, time.Since(start), 3*time.Second)
+	})
+}
+
+func TestACallWithAReceiptOutlastsACancellationButKeepsItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, _ := scripted(t, hang, hang, delivered, done)
+		start := time.Now()
+		fails(t, q.Delete(cancelledAfter(t, time.Second), receipt("h")), context.Canceled, mnsclient.ErrUnknownOutcome)
+		equal(t, time.Since(start), 3*time.Second)
+
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		q, _ := scripted(t, hang, delivered, done)
-		start := time.Now()
 		fails(t, q.Delete(ctx, receipt("h")), context.DeadlineExceeded, mnsclient.ErrUnknownOutcome)
-		equal(t, time.Since(start), 3*time.Second)
+		equal(t, time.Since(start), 4*time.Second)
 
 		ok(t, errOf(q.ChangeVisibility(ctx, receipt("h"), 0)))
 		ok(t, q.Delete(ctx, receipt("h")))
@@ -126,9 +170,9 @@ func TestACallWithAReceiptOutlastsItsContextByTwoSeconds(t *testing.T) {
 }
 
 func TestAReplyFromSomethingElseIsNeverTakenForTheService(t *testing.T) {
-	for _, reply := range []step{answer(404, "404 page not found"), answer(200, "<html></html>"), answer(200, ""), answer(200, "<Message/>")} {
+	for _, reply := range []step{answer(404, "404 page not found"), answer(403, "<html>Forbidden</html>"), answer(200, "<html></html>"), answer(200, ""), answer(200, "<Message/>")} {
 		q, _ := scripted(t, reply)
-		for _, err := range []error{errOf(q.Receive(t.Context())), q.Delete(t.Context(), receipt("h"))} {
+		for _, err := range []error{errOf(q.Receive(t.Context())), errOf(q.Peek(t.Context())), q.Delete(t.Context(), receipt("h"))} {
 			equal(t, as[*mnsclient.Error](t, err).Unwrap(), nil)
 		}
 	}

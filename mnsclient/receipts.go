@@ -16,9 +16,6 @@ import (
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
-// grace is how long a call that takes a receipt goes on after its context ends.
-const grace = 2 * time.Second
-
 var (
 	errZeroReceipt     = fmt.Errorf("%w: it is the zero Receipt", leaseq.ErrInvalidReceipt)
 	errRepeatedReceipt = fmt.Errorf("%w: it comes earlier in the batch", leaseq.ErrStaleReceipt)
@@ -31,6 +28,12 @@ func (q *Queue[T]) Delete(ctx context.Context, r leaseq.Receipt) error {
 	if err := q.checkReceipt(r); err != nil {
 		return err
 	}
+	ctx, release := withReceiptGrace(ctx)
+	defer release()
+	return q.delete(ctx, r)
+}
+
+func (q *Queue[T]) delete(ctx context.Context, r leaseq.Receipt) error {
 	req := q.request("DeleteMessage", http.MethodDelete, settles)
 	req.query = url.Values{mns.ParamReceiptHandle: {r.String()}}
 	_, err := q.settle(ctx, req)
@@ -61,6 +64,8 @@ func (q *Queue[T]) DeleteBatch(ctx context.Context, rs []leaseq.Receipt) error {
 		return batchError(errs)
 	}
 
+	ctx, release := withReceiptGrace(ctx)
+	defer release()
 	var answer mns.DeleteErrors
 	req := q.request("BatchDeleteMessage", http.MethodDelete, settles)
 	req.body, req.partial = mns.Append(nil, &mns.ReceiptHandles{Handles: handles}), &answer
@@ -70,7 +75,7 @@ func (q *Queue[T]) DeleteBatch(ctx context.Context, rs []leaseq.Receipt) error {
 		// The service may refuse a whole batch for one handle, without naming it.
 		for _, handle := range handles {
 			i := indexOf[handle]
-			errs[i] = q.Delete(ctx, rs[i])
+			errs[i] = q.delete(ctx, rs[i])
 		}
 		return batchError(errs)
 	case err != nil:
@@ -83,11 +88,7 @@ func (q *Queue[T]) DeleteBatch(ctx context.Context, rs []leaseq.Receipt) error {
 		if !known {
 			return result.unusable("it names a handle that was not sent")
 		}
-		err := result.refusal(failure.ErrorCode, failure.ErrorMessage)
-		if result.repeated {
-			err = unknown(err)
-		}
-		errs[i] = req.failed(err)
+		errs[i] = result.entryFailed(failure.ErrorCode, failure.ErrorMessage)
 	}
 	return batchError(errs)
 }
@@ -110,6 +111,8 @@ func (q *Queue[T]) ChangeVisibility(ctx context.Context, r leaseq.Receipt, d tim
 		mns.ParamVisibilityTimeout: {strconv.Itoa(max(n, mns.VisibilityRange.Min))},
 	}
 	req.accepts = []mns.Document{&answer, &documented}
+	ctx, release := withReceiptGrace(ctx)
+	defer release()
 	result, err := q.settle(ctx, req)
 	if err != nil {
 		return leaseq.Lease{}, err
@@ -124,34 +127,10 @@ func (q *Queue[T]) checkReceipt(r leaseq.Receipt) error {
 	return q.err
 }
 
-// settle makes a request that uses up a receipt, and outlasts ctx by the grace.
+// settle makes a request that uses up a receipt.
 func (q *Queue[T]) settle(ctx context.Context, r *request) (*reply, error) {
-	if ctx == nil {
-		return nil, errNilContext
-	}
-	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	stop := context.AfterFunc(ctx, func() {
-		_ = pause(lingering, grace) // cut short when the call returns
-		cancel()
-	})
-	defer stop()
-
 	r.noMessage = leaseq.ErrStaleReceipt
-	return q.client.do(graced{lingering, ctx}, r)
-}
-
-// graced is a context that ends after its origin, and with the same error.
-type graced struct {
-	context.Context
-	origin context.Context
-}
-
-func (g graced) Err() error {
-	if err := g.Context.Err(); err != nil {
-		return cmp.Or(g.origin.Err(), err)
-	}
-	return nil
+	return q.client.do(ctx, r)
 }
 
 func (r *reply) lease(handle string, nextVisibleTime int64) (leaseq.Lease, error) {

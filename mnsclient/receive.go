@@ -131,7 +131,7 @@ func (q *Queue[T]) fetch(ctx context.Context, n int, peek bool, poll int) ([]arr
 	r := q.request("ReceiveMessage", http.MethodGet, reads)
 	r.query, r.poll = url.Values{mns.ParamWaitSeconds: {"0"}}, poll
 	r.accepts, r.noMessage = []mns.Document{&one, &batch}, leaseq.ErrEmpty
-	if peek {
+	if r.leases = !peek; peek {
 		r.operation, r.query = "PeekMessage", url.Values{mns.ParamPeekOnly: {"true"}}
 	}
 	if n != single {
@@ -156,8 +156,8 @@ func (q *Queue[T]) fetch(ctx context.Context, n int, peek bool, poll int) ([]arr
 		if !peek {
 			a.lease, a.err = result.lease(a.ReceiptHandle, a.NextVisibleTime)
 		}
-		if a.id.UnmarshalText([]byte(a.MessageID)) != nil {
-			a.err = result.unusable("its MessageId is malformed")
+		if a.id.UnmarshalText([]byte(a.MessageID)) != nil || a.id.IsZero() {
+			a.err = result.unusable("its MessageId is missing or malformed")
 		}
 	}
 	return arrivals, nil
@@ -223,17 +223,20 @@ func (q *Queue[T]) decode(a arrival) (leaseq.Message[T], error) {
 		EnqueueTime:      time.UnixMilli(a.EnqueueTime),
 		FirstDequeueTime: time.UnixMilli(a.FirstDequeueTime),
 	}
+	if len(a.UserProperties) > 0 {
+		m.Attributes = make(map[string]string, len(a.UserProperties))
+		for _, p := range a.UserProperties {
+			m.Attributes[p.Name] = p.Value
+		}
+	}
 	err := errChecksum
 	if intact(a.MessageBody, a.MessageBodyMD5, a.Properties) {
 		m.Body, err = q.codec.Decode([]byte(a.MessageBody))
 	}
 	if err != nil {
-		return m, &leaseq.DecodeError{ID: a.id, Lease: a.lease, DequeueCount: a.DequeueCount, Raw: a.MessageBody, Err: err}
-	}
-	if len(a.UserProperties) > 0 {
-		m.Attributes = make(map[string]string, len(a.UserProperties))
-		for _, p := range a.UserProperties {
-			m.Attributes[p.Name] = p.Value
+		return m, &leaseq.DecodeError{
+			ID: a.id, Lease: a.lease, Priority: m.Priority, DequeueCount: m.DequeueCount,
+			Attributes: m.Attributes, Raw: a.MessageBody, Err: err,
 		}
 	}
 	return m, nil

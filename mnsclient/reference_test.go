@@ -68,7 +68,7 @@ func TestASendIsWrittenAndSignedAsTheReferenceSays(t *testing.T) {
 		equal(t, sent.ID.String(), testID)
 
 		body, header := bodyOf(t, s, 0), s.requests[0].Header
-		equal(t, body, `<?xml version="1.0" encoding="UTF-8"?><Message xmlns="http://mns.aliyuncs.com/doc/v1">`+
+		equal(t, strings.ReplaceAll(body, ">\n<", "><"), `<?xml version="1.0" encoding="UTF-8"?><Message xmlns="http://mns.aliyuncs.com/doc/v1">`+
 			`<MessageBody>This is a test message</MessageBody><DelaySeconds>60</DelaySeconds><Priority>1</Priority><UserProperties>`+
 			`<PropertyValue><Name>k</Name><Value>&lt;v&gt;</Value><Type>STRING</Type></PropertyValue></UserProperties></Message>`)
 		digest := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%x", md5.Sum([]byte(body))))

@@ -57,7 +57,8 @@ type request struct {
 	query            url.Values
 	header           map[string]string
 	body             []byte
-	poll             int // seconds; if above 0, the query's waitseconds
+	leases           bool // it is a receive
+	poll             int  // seconds; if above 0, the query's waitseconds
 
 	// A reply that succeeds must hold one of accepts, unless that is empty. One
 	// that fails may hold partial, which says how each entry of a batch fared.
@@ -82,6 +83,11 @@ func (r *request) failed(err error) error {
 
 // attempt makes the request once. elapsed is the time spent on earlier attempts.
 func (c *Client) attempt(parent context.Context, r *request, elapsed time.Duration) (*reply, fate, error) {
+	if r.leases {
+		var release func()
+		parent, release = withPollGrace(parent)
+		defer release()
+	}
 	poll := max(0, r.poll-int(elapsed/time.Second))
 	ctx, cancel := context.WithTimeoutCause(parent, c.requestTimeout+seconds(poll), errTimeout)
 	defer cancel()
@@ -224,6 +230,15 @@ func (r *reply) refusal(code mns.Code, message string) error {
 		RequestID:  r.id,
 		sentinel:   sentinelFor(r.status, code, r.noMessage),
 	}
+}
+
+// entryFailed is the error of one entry of a batch.
+func (r *reply) entryFailed(code mns.Code, message string) error {
+	err := r.refusal(code, message)
+	if r.repeated || mns.Code(strings.TrimSpace(string(code))).Status() >= http.StatusInternalServerError {
+		err = unknown(err)
+	}
+	return r.failed(err)
 }
 
 // nonsense returns the *Error for a reply that breaks the protocol.

@@ -144,7 +144,7 @@ func propertiesOf(attributes map[string]string) (properties []mns.Property, err 
 // sent reads the service's answer about one message.
 func (r *reply) sent(out *mns.Outgoing, answer *mns.Sent) (sent leaseq.Sent, err error) {
 	if answer.ErrorCode != "" {
-		return sent, r.failed(r.refusal(answer.ErrorCode, answer.ErrorMessage))
+		return sent, r.entryFailed(answer.ErrorCode, answer.ErrorMessage)
 	}
 	err = cmp.Or(sent.ID.UnmarshalText([]byte(answer.MessageID)), sent.Receipt.UnmarshalText([]byte(answer.ReceiptHandle)))
 	if err != nil || sent.ID.IsZero() {
