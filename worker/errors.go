@@ -19,8 +19,9 @@ var (
 )
 
 // RetryAfter returns an error that makes the worker deliver the message again
-// after d, in place of its backoff and within the same bounds. The delivery
-// still counts as an attempt. The result wraps err, and is not nil even if err is.
+// after d, in place of its backoff and within the same bounds. A negative d, as
+// from a time that has passed, leaves it to the backoff. The delivery still counts
+// as an attempt. The result wraps err, and is not nil even if err is.
 func RetryAfter(d time.Duration, err error) error {
 	if err == nil {
 		err = fmt.Errorf("retry after %v", d)

@@ -36,8 +36,13 @@ func (l lease) reclaim() lease {
 // leaseStart dates a lease that has just arrived. It began after the call did,
 // but a long poll may have begun hours ago: the reply is then taken to have
 // spent a quarter of the lease on its way, which brings the first renewal forward.
-func (w *worker[T]) leaseStart(asked instant) instant {
-	return max(asked, w.now()-w.VisibilityTimeout/4)
+// A *leaseq.Queue shares the worker's clock, and can show that it is older still.
+func (w *worker[T]) leaseStart(asked, now instant, l leaseq.Lease) instant {
+	began := now - w.VisibilityTimeout/4
+	if began > asked && w.isLocal {
+		began = min(began, l.NextVisibleTime.Sub(w.epoch)-w.VisibilityTimeout)
+	}
+	return max(asked, began)
 }
 
 // renewalTime leaves room for an extension that hangs, and then for another.

@@ -85,12 +85,14 @@ func TestAGroupWaitsThroughTheRetriesOfItsHead(t *testing.T) {
 	})
 }
 
+const nilDereference = "panic: runtime error: invalid memory address or nil pointer dereference"
+
 func TestTheLastAttemptDiesAtOnceHoweverItFails(t *testing.T) {
 	for reason, handle := range map[string]handler{
 		"boom":                              failWith(errBoom),
 		"retry after 1h0m0s":                failWith(worker.RetryAfter(time.Hour, nil)),
 		"permanent failure":                 failWith(worker.Permanent(nil)),
-		"<nil>":                             failWith((*textError)(nil)),
+		nilDereference:                      failWith((*fs.PathError)(nil)),
 		"panic: oops":                       func(context.Context, message) error { panic("oops") },
 		"the handler called runtime.Goexit": func(context.Context, message) error { runtime.Goexit(); return nil },
 	} {
@@ -108,10 +110,6 @@ func TestTheLastAttemptDiesAtOnceHoweverItFails(t *testing.T) {
 		})
 	}
 }
-
-type textError struct{ text string }
-
-func (e *textError) Error() string { return e.text }
 
 func TestAnErrorOfAnyLengthOrEncodingCanBeADeadLettersReason(t *testing.T) {
 	inBubble(t, leaseq.Config{}, func(r *rig) {

@@ -16,6 +16,12 @@ const (
 	maxCallTime = 30 * time.Second
 )
 
+// The calls that a queue may lack.
+const (
+	verbRelease    = "release"
+	verbDeadLetter = "dead-letter"
+)
+
 // settle tells the queue of a handler's result. ctx is the handler's context.
 func (w *worker[T]) settle(ctx context.Context, l lease, failure error) {
 	if failure == nil {
@@ -25,7 +31,7 @@ func (w *worker[T]) settle(ctx context.Context, l lease, failure error) {
 	// A failure caused by a cancellation says nothing about the message. That holds
 	// too for a handler which used Run's context in place of its own.
 	switch cause := context.Cause(ctx); {
-	case errors.Is(cause, ErrShutdown), w.receiving.Err() != nil && errors.Is(failure, context.Canceled):
+	case errors.Is(cause, ErrShutdown), w.stoppedByRun(failure):
 		w.warn(l, "handler stopped by shutdown; handing its message back", failure)
 		w.release(l)
 	case errors.Is(cause, ErrLeaseLost):
@@ -33,6 +39,11 @@ func (w *worker[T]) settle(ctx context.Context, l lease, failure error) {
 	default:
 		w.retryOrBury(l, failure)
 	}
+}
+
+func (w *worker[T]) stoppedByRun(failure error) bool {
+	ended := w.receiving.Err()
+	return ended != nil && (errors.Is(failure, context.Canceled) || errors.Is(failure, ended) || errors.Is(failure, context.Cause(w.receiving)))
 }
 
 func (w *worker[T]) retryOrBury(l lease, failure error) {
@@ -55,7 +66,7 @@ func (w *worker[T]) retryOrBury(l lease, failure error) {
 	case permanent: // it would only fail again, so it must not come back at once
 		level, text = slog.LevelError, "handler failed for good; the queue has no dead letters, so it keeps the message"
 		delay = max(w.Backoff(l.attempt), w.VisibilityTimeout)
-	case wish != nil:
+	case wish != nil && wish.delay >= 0:
 		delay = wish.delay
 	default:
 		delay = w.Backoff(l.attempt)
@@ -70,14 +81,14 @@ func (w *worker[T]) deadLetter(l lease, failure error) error {
 	if !ok {
 		return errors.ErrUnsupported
 	}
-	reason := fmt.Sprint(failure) // unlike Error, safe on a nil pointer
-	return w.persist(l, "dead-letter", func(ctx context.Context) error { return q.DeadLetter(ctx, l.receipt, reason) })
+	reason := failure.Error()
+	return w.persist(l, verbDeadLetter, func(ctx context.Context) error { return q.DeadLetter(ctx, l.receipt, reason) })
 }
 
 // release hands a message back, without using up an attempt if the queue can do that.
 func (w *worker[T]) release(l lease) {
 	if q, ok := w.queue.(leaseq.Releaser); ok {
-		err := w.persist(l, "release", func(ctx context.Context) error { return q.Release(ctx, l.receipt) })
+		err := w.persist(l, verbRelease, func(ctx context.Context) error { return q.Release(ctx, l.receipt) })
 		if !errors.Is(err, errors.ErrUnsupported) {
 			return
 		}
@@ -95,14 +106,14 @@ func (w *worker[T]) hide(l lease, d time.Duration) {
 
 // persist repeats a call through passing errors, for as long as the lease could
 // last. A repeat is harmless, because a call that took effect has used up the
-// receipt. It reports every error but ErrUnsupported itself.
+// receipt. It reports every error itself, but for the lack of an optional call.
 func (w *worker[T]) persist(l lease, verb string, call func(context.Context) error) error {
 	var firstFailure instant
 	for failures := 1; ; failures++ {
 		ctx, done := w.callContext()
 		err := call(ctx)
 		done()
-		if err == nil || errors.Is(err, errors.ErrUnsupported) {
+		if err == nil || errors.Is(err, errors.ErrUnsupported) && (verb == verbRelease || verb == verbDeadLetter) {
 			return err
 		}
 		if failures == 1 {

@@ -76,7 +76,13 @@ func (w *worker[T]) receive(d *leaseq.Delivery[T]) (lease, bool) {
 		var err error
 		asked := w.now()
 		if *d, err = w.queue.Receive(w.receiving, w.options...); err == nil {
-			return lease{id: d.ID, attempt: d.DequeueCount, receipt: d.Receipt, began: w.leaseStart(asked)}, true
+			now := w.now()
+			held := lease{id: d.ID, attempt: d.DequeueCount, receipt: d.Receipt, began: w.leaseStart(asked, now, d.Lease)}
+			if now < held.began+w.VisibilityTimeout {
+				return held, true
+			}
+			w.warn(held, "lease lost before its handler could start", ErrLeaseLost)
+			continue
 		}
 		var undecodable *leaseq.DecodeError
 		switch {
@@ -121,6 +127,8 @@ func (w *worker[T]) start(s *slot, held lease) (context.Context, bool) {
 	return ctx, true
 }
 
+var errNever = errors.New("never returned")
+
 // invoke runs the handler and passes done its result, however it ends.
 func (w *worker[T]) invoke(ctx context.Context, m leaseq.Message[T], done func(error)) {
 	var err error
@@ -135,7 +143,10 @@ func (w *worker[T]) invoke(ctx context.Context, m leaseq.Message[T], done func(e
 		}
 		done(err)
 	}()
-	err = w.handle(ctx, m)
+	if err = w.handle(ctx, m); err != nil {
+		// The error's methods are the handler's code too. A nil pointer panics here, where that is caught.
+		_, _ = err.Error(), errors.Is(err, errNever)
+	}
 	returned = true
 }
 

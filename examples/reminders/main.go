@@ -26,7 +26,8 @@ func main() {
 
 func run(ctx context.Context, out io.Writer) error {
 	// With durable.Open in place of New, the reminders survive a restart.
-	q, err := leaseq.New[string](leaseq.Config{})
+	// The default limit on a delay is the hosted service's 7 days.
+	q, err := leaseq.New[string](leaseq.Config{Limits: leaseq.Limits{Delay: 366 * 24 * time.Hour}})
 	if err != nil {
 		return err
 	}

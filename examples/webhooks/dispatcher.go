@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -32,6 +33,7 @@ func dispatch(ctx context.Context, m leaseq.Message[webhook]) error {
 		return err
 	}
 	defer resp.Body.Close()
+	_, _ = io.CopyN(io.Discard, resp.Body, 4096) // so that the connection can be reused
 	switch wait, _ := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 32); {
 	case resp.StatusCode/100 == 2:
 		return nil

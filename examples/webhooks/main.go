@@ -24,7 +24,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	// The default backoff starts at 1 s; this one keeps the demonstration short.
-	cfg := worker.Config{Concurrency: 8, Backoff: func(attempt int) time.Duration { return 100 * time.Millisecond << attempt }}
+	cfg := worker.Config{Concurrency: 8, Backoff: func(int) time.Duration { return 300 * time.Millisecond }}
 	if err := run(ctx, os.Stdout, cfg); err != nil {
 		log.Fatal(err)
 	}

@@ -1,0 +1,74 @@
+package worker_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/worker"
+)
+
+func TestARetryTimeThatHasPassedLeavesTheDelayToTheBackoff(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(r *rig) {
+		r.run(r.q, worker.Config{Backoff: constant(time.Minute)}, failWith(worker.RetryAfter(-time.Second, errBoom)))
+		r.send("a")
+		r.advance(time.Minute)
+		r.wantRuns("a@0s", "a@1m0s")
+	})
+}
+
+func TestNoHandlerStartsOnALeaseThatLapsedInsideReceive(t *testing.T) {
+	inBubble(t, leaseq.Config{OnEvent: func(e leaseq.Event) {
+		if e.Kind == leaseq.EventReceived && e.DequeueCount == 1 {
+			time.Sleep(31 * time.Second)
+		}
+	}}, func(r *rig) {
+		r.send("a")
+		r.run(r.q, worker.Config{Concurrency: 2}, r.work(time.Minute))
+		r.advance(time.Hour)
+		r.wantRuns("a@30s")
+	})
+}
+
+func TestAHandlerThatReturnsTheErrorOfRunsContextUsesUpNoAttempt(t *testing.T) {
+	inBubble(t, leaseq.Config{MaxDequeueCount: 1}, func(r *rig) {
+		r.send("a")
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		err := worker.Run(ctx, r.q, func(context.Context, message) error { <-ctx.Done(); return ctx.Err() }, worker.Config{})
+		if s := r.q.Stats(); err != nil || s.Active != 1 {
+			r.Errorf("Run gave %v, and left %+v", err, s)
+		}
+	})
+}
+
+type undeletable struct{ leaseq.Interface[string] }
+
+func (undeletable) Delete(context.Context, leaseq.Receipt) error { return errors.ErrUnsupported }
+
+func TestADeleteThatIsUnsupportedIsLogged(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(r *rig) {
+		r.run(undeletable{r.q}, worker.Config{}, failWith(nil))
+		r.send("a")
+		if log := r.log.String(); !strings.Contains(log, "cannot delete") {
+			r.Errorf("the log is %q", log)
+		}
+	})
+}
+
+func TestAHandlerCancelledForItsLeaseIsNotBlamed(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(r *rig) {
+		r.run(r.q, worker.Config{}, r.work(time.Hour))
+		r.send("a")
+		if err := r.q.Purge(r.Context()); err != nil {
+			r.Fatal(err)
+		}
+		r.advance(time.Minute)
+		if log := r.log.String(); !strings.Contains(log, "without its lease") || strings.Contains(log, "will retry") {
+			r.Errorf("the log is %q", log)
+		}
+	})
+}
