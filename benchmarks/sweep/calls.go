@@ -3,12 +3,15 @@ package main
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
-	"sync/atomic"
+	"strconv"
+	"sync"
 	"time"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/mnsclient"
 	"github.com/leaseq/leaseq/worker"
 )
 
@@ -141,34 +144,79 @@ func longPolls(t *trial, receivers int) {
 	})
 }
 
-// workers times a worker that empties a backlog. A call is the wait for one more message to be handled.
+// workers times a worker that empties a backlog with all its handlers in use, and then
+// one whose handler fails each first delivery.
 func workers(t *trial, concurrency int) {
 	messages := max(2*t.way.calls, 5*concurrency)
-	q, back := fill(t, backlog{messages: messages})
-	n, concurrency := t.scaled(messages), t.scaled(concurrency)
+	q, back := fill(t, backlog{})
+	work(t, "handle", q, back, messages, t.scaled(concurrency), 1)
+	if !t.way.remote { // MNS retries no sooner than in a second
+		work(t, "fail, then handle", q, back, messages, t.scaled(concurrency), 2)
+	}
+}
+
+// work reports, as the longest call, the longest time in which no handler started.
+func work(t *trial, operation string, q leaseq.Interface[string], back *leaseq.Queue[string], messages, concurrency, attempts int) {
+	if load(t, back, backlog{messages: messages}); !t.check(nil) {
+		return
+	}
 	ctx, stop := context.WithCancel(t.ctx)
 	defer stop()
-	var started atomic.Int64
-	handled, allBusy, stopped := make(chan error, n), make(chan struct{}), make(chan error, 1)
+	var (
+		mu              sync.Mutex // guards the next three
+		calls           int
+		latest, longest time.Duration
+	)
+	allBusy, stopped, start := make(chan struct{}), make(chan error, 1), time.Now()
 	handle := func(_ context.Context, m leaseq.Message[string]) error {
-		if started.Add(1) == int64(concurrency) {
+		mu.Lock()
+		now := time.Since(start)
+		latest, longest = now, max(longest, now-latest)
+		if calls++; calls == concurrency {
 			close(allBusy)
 		}
+		mu.Unlock()
 		<-allBusy
-		handled <- expect(nil, "the body", m.Body, payload)
+		if m.Body != payload {
+			t.fail(errors.New("a handler got the wrong body"))
+		}
+		if !t.way.remote && m.DequeueCount < attempts {
+			return worker.RetryAfter(0, nil)
+		}
 		return nil
 	}
-	t.each("handle", n, func(i int) error {
-		if i == 0 {
-			go func() { stopped <- worker.Run(ctx, q, handle, worker.Config{Concurrency: concurrency}) }()
-		}
-		select {
-		case err := <-handled:
-			return err
-		case err := <-stopped:
-			return errors.Join(errors.New("the worker stopped"), err)
-		}
+	go func() {
+		defer stop()
+		stopped <- worker.Run(ctx, q, handle, worker.Config{Concurrency: concurrency, Logger: slog.New(slog.DiscardHandler)})
+	}()
+	drained := back.Drain(ctx)
+	elapsed, n := time.Since(start), t.scaled(messages)
+	stop()
+	if t.check(errors.Join(<-stopped, drained)) && t.check(expect(nil, "the number of deliveries", calls, n*attempts)) {
+		t.row(operation, n, brief(elapsed/time.Duration(n)), brief(longest))
+	}
+}
+
+// manage times the calls on whole queues, up to as many as a server allows.
+func manage(t *trial) {
+	fill(t, backlog{})
+	ctx, c, n := t.ctx, t.client, t.scaled(999)
+	name := func(i int) string { return "q" + strconv.Itoa(i) }
+	t.each("CreateQueue", n, func(i int) error { return c.CreateQueue(ctx, name(i)) })
+	t.each("SetQueueAttributes", n, func(i int) error { return c.SetQueueAttributes(ctx, name(i), mnsclient.Delay(time.Minute)) })
+	t.each("GetQueueAttributes", n, func(i int) error {
+		info, err := c.GetQueueAttributes(ctx, name(i))
+		return expect(err, "Delay", info.Delay, time.Minute)
 	})
-	t.once("Drain", func() error { return back.Drain(t.ctx) })
-	t.once("stop", func() error { stop(); return expect(<-stopped, "the number handled", int(started.Load()), n) })
+	t.each("ListQueues", 10, func(int) error {
+		listed := 0
+		for _, err := range c.ListQueues(ctx, "q") {
+			if err != nil {
+				return err
+			}
+			listed++
+		}
+		return expect(nil, "the number listed", listed, n)
+	})
+	t.each("DeleteQueue", n, func(i int) error { return c.DeleteQueue(ctx, name(i)) })
 }

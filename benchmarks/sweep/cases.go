@@ -31,6 +31,7 @@ type backlog struct {
 	name     string
 	messages int
 	cfg      leaseq.Config
+	body     string                        // for burst only; "" means payload
 	option   func(i int) leaseq.SendOption // nil for plain messages
 	then     func(*trial, *leaseq.Queue[string])
 }
@@ -47,6 +48,9 @@ func ownGroup(i int) leaseq.SendOption   { return leaseq.WithGroup(strconv.Itoa(
 func ownKey(i int) leaseq.SendOption     { return leaseq.WithDedupKey(strconv.Itoa(i)) }
 func priorities(i int) leaseq.SendOption { return leaseq.WithPriority(1 + scatter(i)%16) }
 func sameDelay(int) leaseq.SendOption    { return leaseq.WithDelay(leaseTime) }
+func attributes(i int) leaseq.SendOption {
+	return leaseq.WithAttributes(map[string]string{"number": strconv.Itoa(i), "tenant": "a"})
+}
 func anyDelay(i int) leaseq.SendOption {
 	return leaseq.WithDelay(leaseTime + time.Duration(scatter(i))*time.Millisecond)
 }
@@ -65,18 +69,18 @@ var (
 		{name: "depth-1M", messages: million},
 		{name: "depth-10M", messages: 10 * million},
 	}
-	standing = []backlog{
-		{name: "leased-100k", messages: 100_000, then: leaseAll},
-		{name: "delayed-1M", messages: million, option: anyDelay},
-	}
-	kinds = []backlog{
-		{name: "plain-1M", messages: million},
+	plain   = backlog{name: "plain-1M", messages: million}
+	leased  = backlog{name: "leased-100k", messages: 100_000, then: leaseAll}
+	delayed = backlog{name: "delayed-1M", messages: million, option: anyDelay}
+	heard   = backlog{name: "OnEvent-1M", messages: million, cfg: listened}
+	grouped = backlog{name: "groups-1M", messages: million, option: ownGroup}
+	keyed   = backlog{name: "dedup-1M", messages: million, cfg: windowed, option: ownKey}
+	kinds   = []backlog{
+		plain, heard, grouped, keyed,
+		{name: "one-group-1M", messages: million, option: oneGroup},
 		{name: "priorities-1M", messages: million, option: priorities},
 		{name: "retention-1M", messages: million, cfg: retained},
-		{name: "OnEvent-1M", messages: million, cfg: listened},
-		{name: "one-group-1M", messages: million, option: oneGroup},
-		{name: "groups-1M", messages: million, option: ownGroup},
-		{name: "dedup-1M", messages: million, cfg: windowed, option: ownKey},
+		{name: "attributes-100k", messages: 100_000, option: attributes},
 	}
 	instants = []struct {
 		backlog
@@ -126,16 +130,17 @@ func allCases() (cases []sweepCase) {
 		}
 	}
 	add("bodies", viaClient, "markup-65536", func(t *trial) { bodies(t, codec.String(), strings.Repeat(`<é&">x `, 8<<10), equal) })
-	addEach("operations", allWays, slices.Concat(depths, standing), operations)
+	addEach("operations", allWays, slices.Concat(depths, []backlog{leased, delayed}), operations)
 	addEach("burst", memoryOnly, kinds, burst)
-	addEach("whole", localWays, slices.Concat(depths[1:], standing[1:], kinds[3:4], kinds[5:6]), wholeQueue)
-	addEach("survivors", memoryOnly, kinds[5:], survivors)
-	addEach("survivors", memoryOnly, kinds[:1], survivors)
+	addEach("burst", localWays, []backlog{{name: "64KiB-4k", messages: 4000, body: strings.Repeat("x", 64<<10)}}, burst)
+	addEach("whole", localWays, slices.Concat(depths[1:], []backlog{delayed, heard, grouped}), wholeQueue)
+	addEach("survivors", memoryOnly, []backlog{plain, grouped, keyed}, survivors)
 	// Fewer, because each batch of random deletes rewrites much of the file.
 	addEach("survivors", []way{onDisk}, []backlog{{name: "plain-250k", messages: million / 4}}, survivors)
 	for _, c := range instants {
 		addEach("instant", c.ways, []backlog{c.backlog}, func(t *trial, b backlog) { instant(t, b, c.active) })
 	}
+	add("manage", viaClient, "queues-999", manage)
 	for _, family := range []struct {
 		name string
 		body func(t *trial, goroutines int)
@@ -154,6 +159,11 @@ func equal[V comparable](a, b V) bool { return a == b }
 // fill opens a queue that holds the backlog. Check the trial before using it.
 func fill(t *trial, b backlog) (front leaseq.Interface[string], back *leaseq.Queue[string]) {
 	front, back = open(t, codec.String(), b.cfg)
+	load(t, back, b)
+	return front, back
+}
+
+func load(t *trial, back *leaseq.Queue[string], b backlog) {
 	var batch []leaseq.Outgoing[string]
 	for i, n := 0, t.scaled(b.messages); i < n && t.check(nil); i++ {
 		batch = append(batch, leaseq.Outgoing[string]{Body: payload, Options: b.options(i)})
@@ -166,7 +176,6 @@ func fill(t *trial, b backlog) (front leaseq.Interface[string], back *leaseq.Que
 	if b.then != nil && t.check(nil) {
 		b.then(t, back)
 	}
-	return front, back
 }
 
 func receiveAll(t *trial, q *leaseq.Queue[string]) (receipts []leaseq.Receipt) {

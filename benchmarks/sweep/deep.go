@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"os"
@@ -15,10 +16,10 @@ import (
 // burst fills a queue and empties it, one call at a time.
 func burst(t *trial, b backlog) {
 	q, back := open(t, codec.String(), b.cfg)
-	n := t.scaled(b.messages)
+	n, body := t.scaled(b.messages), cmp.Or(b.body, payload)
 	send := func(duplicate bool) func(int) error {
 		return func(i int) error {
-			sent, err := q.Send(t.ctx, payload, b.options(i)...)
+			sent, err := q.Send(t.ctx, body, b.options(i)...)
 			return expect(err, "Duplicate", sent.Duplicate, duplicate)
 		}
 	}
@@ -33,7 +34,7 @@ func burst(t *trial, b backlog) {
 	t.each("Receive", len(receipts), func(i int) error {
 		d, err := q.Receive(t.ctx, noWait)
 		receipts[i] = d.Receipt
-		return expect(err, "the body", d.Body, payload)
+		return expect(err, "the body", d.Body, body)
 	})
 	shuffle(t, receipts)
 	t.each("Delete, random", len(receipts), func(i int) error { return q.Delete(t.ctx, receipts[i]) })

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/leaseq/leaseq/mnsclient"
 )
 
 // A trial is one run of a case. Its first failure ends ctx, and so its measurements.
@@ -22,6 +24,7 @@ type trial struct {
 	ctx      context.Context
 	fail     context.CancelCauseFunc
 	random   *rand.Rand
+	client   *mnsclient.Client // once a queue is open through it
 	cleanUps []func() error
 }
 

@@ -99,5 +99,6 @@ func serve[T any](t *trial, bodies codec.Codec[T], cfg leaseq.Config) (leaseq.In
 		return nil, nil
 	}
 	t.cleanUps = append(t.cleanUps, func() error { client.CloseIdleConnections(); return nil })
+	t.client = client
 	return mnsclient.NewQueue(client, queueName, bodies), back
 }
