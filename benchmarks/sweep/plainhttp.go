@@ -81,8 +81,8 @@ func waitParameter(opts []leaseq.ReceiveOption) string {
 }
 
 func (p plainHTTP) Send(ctx context.Context, body string, _ ...leaseq.SendOption) (leaseq.Sent, error) {
-	_, err := p.call(ctx, http.MethodPost, "", messageXML(body))
-	return leaseq.Sent{}, err
+	sent, err := first(p.call(ctx, http.MethodPost, "", messageXML(body)))
+	return leaseq.Sent{Receipt: sent.Receipt}, err
 }
 
 func (p plainHTTP) SendBatch(ctx context.Context, msgs []leaseq.Outgoing[string]) ([]leaseq.Sent, error) {
