@@ -2,6 +2,7 @@ package leaseq_test
 
 import (
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -119,4 +120,73 @@ func TestDeadlinesIgnoreAStepOfTheWallClockAndNewTimesFollowIt(t *testing.T) {
 	sameTime(t, receive(q, leaseq.WithVisibility(time.Hour)).NextVisibleTime, clock.Now().Add(time.Hour))
 	clock.jump(time.Minute)
 	equal(t, peekAll(q), "after")
+}
+
+func TestALateTimerSkipsNeitherAMessageThatExpiresNorAMomentOfCalm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := newManualClock()
+		q := newQueue(t, leaseq.Config{Clock: clock, Retention: time.Hour})
+		send(q, "a", leaseq.WithDelay(time.Minute))
+		receiver := beginReceive(ctx, q)
+		clock.jump(2 * time.Hour)
+		q.Stats()
+		equal(t, receiver.wantDone(t, nil).Body, "a")
+
+		check(t, q.Reconfigure(leaseq.Config{MaxDequeueCount: 1}))
+		send(q, "dies at 30 s")
+		receive(q)
+		send(q, "due at 60 s", leaseq.WithDelay(time.Minute))
+		drainer := beginDrain(ctx, q)
+		clock.jump(2 * time.Minute)
+		q.Stats()
+		drainer.wantDone(t, nil)
+	})
+}
+
+// slowClock moves on once, just after it is read: as if the call had been held up.
+type slowClock struct {
+	*manualClock
+
+	by time.Duration
+}
+
+func (c *slowClock) Since(t time.Time) time.Duration {
+	defer func() { c.jump(c.by); c.by = 0 }()
+	return c.manualClock.Since(t)
+}
+
+func TestALeaseCountsFromTheEndOfALongCatchUp(t *testing.T) {
+	clock := &slowClock{manualClock: newManualClock()}
+	q := newQueue(t, leaseq.Config{Clock: clock})
+	send(q, "a", leaseq.WithDelay(time.Second))
+	clock.jump(time.Second)
+	clock.by = time.Minute
+	check(t, q.Delete(ctx, receive(q).Receipt))
+}
+
+// countingClock is the real clock, and counts the timers that are set and that fire.
+type countingClock struct {
+	clock.Clock
+
+	set, fired atomic.Int32
+}
+
+func (c *countingClock) AfterFunc(d time.Duration, f func()) *clock.Timer {
+	c.set.Add(1)
+	return c.Clock.AfterFunc(d, func() { c.fired.Add(1); f() })
+}
+
+func TestAnIdleQueueDoesNotPollAndCloseStopsItsTimer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := &countingClock{Clock: clock.New()}
+		q := newQueue(t, leaseq.Config{Clock: clock})
+		beginReceive(ctx, q)
+		time.Sleep(time.Hour)
+		equal(t, clock.set.Load(), 0)
+		fill(t, q, 100, leaseq.WithDelay(week))
+		time.Sleep(week - time.Hour)
+		check(t, q.Close())
+		time.Sleep(week)
+		equal(t, [2]int32{clock.set.Load(), clock.fired.Load()}, [2]int32{1, 0})
+	})
 }

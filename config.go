@@ -53,7 +53,7 @@ type Config struct {
 }
 
 // Limits bounds the arguments of each call. A zero field takes the limit of the
-// hosted service, so that a test double is no laxer than production.
+// hosted service, so that a test finds what production would refuse for its size.
 type Limits struct {
 	BatchSize         int           // messages or receipts in one batch; 16
 	BodySize          int           // bytes in a string or byte-slice body, of a named type too; 65,536
@@ -70,16 +70,17 @@ const (
 	defaultPriority = 8
 	worstPriority   = 16
 
-	maxKeySize    = 1024 // bytes in a group or a dedup key
-	maxReasonSize = 4096 // bytes kept of the reason for a dead letter
+	serviceBodySize = 64 << 10
+	maxKeySize      = 1024 // bytes in a group or a dedup key
+	maxReasonSize   = 4096 // bytes kept of the reason for a dead letter
 )
 
 // resolved returns c with its defaults filled in, or the first fault in it.
 func (c Config) resolved() (*Config, error) {
 	l := &c.Limits
 	l.BatchSize = cmp.Or(l.BatchSize, 16)
-	l.BodySize = cmp.Or(l.BodySize, 64<<10)
-	l.BatchBytes = cmp.Or(l.BatchBytes, max(64<<10, l.BodySize))
+	l.BodySize = cmp.Or(l.BodySize, serviceBodySize)
+	l.BatchBytes = cmp.Or(l.BatchBytes, max(serviceBodySize, l.BodySize))
 	l.Delay = cmp.Or(l.Delay, 7*24*time.Hour)
 	l.VisibilityTimeout = cmp.Or(l.VisibilityTimeout, 12*time.Hour)
 	l.Attributes = cmp.Or(l.Attributes, 50)
@@ -129,6 +130,9 @@ func (q *Queue[T]) Reconfigure(cfg Config) error {
 		return fmt.Errorf("%w: Clock cannot change; pass the queue's own, or nil", ErrInvalidArgument)
 	}
 	cfg.Clock = q.clock.source
+	if old := q.config.Load().Limits; cfg.Limits.BatchBytes == old.BatchBytes && old.BatchBytes == max(serviceBodySize, old.BodySize) {
+		cfg.Limits.BatchBytes = 0 // Config had filled in the default, which follows BodySize
+	}
 	resolved, err := cfg.resolved()
 	if err != nil {
 		return err

@@ -150,3 +150,13 @@ func TestTheClockCannotChange(t *testing.T) {
 	q = newQueue(t, leaseq.Config{Clock: uncomparable{Clock: mock}})
 	check(t, q.Reconfigure(q.Config()))
 }
+
+func TestTheDefaultLimitOnABatchFollowsAReconfiguredBodySize(t *testing.T) {
+	for batchBytes, want := range map[int]int{0: 1 << 20, 100: 100} {
+		q := newQueue(t, leaseq.Config{Limits: leaseq.Limits{BatchBytes: batchBytes}})
+		cfg := q.Config()
+		cfg.Limits.BodySize = 1 << 20
+		check(t, q.Reconfigure(cfg))
+		equal(t, q.Config().Limits.BatchBytes, want)
+	}
+}

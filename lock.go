@@ -2,6 +2,7 @@ package leaseq
 
 import (
 	"context"
+	"runtime"
 	"sync"
 )
 
@@ -16,7 +17,9 @@ func (q *Queue[T]) enter(ctx context.Context) error {
 // lock takes the lock and catches up to the present. On an error it is not held.
 func (q *Queue[T]) lock() error {
 	reading := q.clock.read() // outside the lock, to keep that short
-	q.mu.Lock()
+	if !q.mu.TryLock() && q.mu.lockContended() {
+		reading = q.clock.read()
+	}
 	if err := q.refusal; err != nil {
 		q.mu.Unlock()
 		return err
@@ -76,30 +79,35 @@ func (q *Queue[T]) publish(batch uint64, news announcement) error {
 
 // mutex is a sync.Mutex that backs off for some microseconds before it parks.
 // A queue's critical section is shorter than moving its data to another core, and
-// far shorter than waking a goroutine. Callers that keep away let the holder make
-// a run of calls with a warm cache, which doubles throughput under heavy contention.
-type mutex struct{ sync.Mutex }
+// far shorter than waking a goroutine, so the holder gains from a run of calls alone.
+type mutex struct {
+	sync.Mutex
+	backsOff bool
+}
 
-// Turns of an empty loop: roughly 1 µs at first, doubling, and 15 µs in all.
+// backoffPays reports whether a few threads have a core each. Otherwise backing off
+// takes the holder's core from it, or burns many for the sake of one.
+func backoffPays() bool {
+	threads := runtime.GOMAXPROCS(0)
+	return threads > 1 && threads <= min(4, runtime.NumCPU())
+}
+
+// Turns of an empty loop: roughly 2 µs at first, doubling, and 15 µs in all.
 // They cannot be timed, because time stands still in a synctest bubble.
 const (
-	firstBackoff = 1 << 12
+	firstBackoff = 1 << 13
 	lastBackoff  = 1 << 15
 )
 
-func (m *mutex) Lock() {
-	if !m.TryLock() {
-		m.lockContended()
-	}
-}
-
-func (m *mutex) lockContended() {
-	for turns := firstBackoff; turns <= lastBackoff; turns *= 2 {
+// lockContended takes the lock, and reports whether it may have had to park.
+func (m *mutex) lockContended() (parked bool) {
+	for turns := firstBackoff; m.backsOff && turns <= lastBackoff; turns *= 2 {
 		for range turns { // passes time without touching shared memory
 		}
 		if m.TryLock() {
-			return
+			return false
 		}
 	}
-	m.Mutex.Lock()
+	m.Lock()
+	return true
 }

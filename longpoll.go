@@ -126,7 +126,7 @@ func (q *Queue[T]) firstLocked(l *line[T]) *waiter[T] {
 // await lets go of the lock, and blocks until w is finished or ctx ends. If both
 // happen, the result wins, because the change has been made.
 func (q *Queue[T]) await(ctx context.Context, w *waiter[T]) error {
-	_ = q.unlock(nil) // a failed commit finishes every waiter with its error
+	q.unlockJoined(w)
 	if w.cancelled == nil {
 		<-w.finished
 	} else {
@@ -144,6 +144,18 @@ func (q *Queue[T]) await(ctx context.Context, w *waiter[T]) error {
 		return ctx.Err()
 	}
 	return w.err
+}
+
+// unlockJoined is unlock for a caller that is in a line, and must leave it if OnEvent panics.
+func (q *Queue[T]) unlockJoined(w *waiter[T]) {
+	returned := false
+	defer func() {
+		if !returned {
+			q.withdraw(w)
+		}
+	}()
+	_ = q.unlock(nil) // a failed commit finishes every waiter with its error
+	returned = true
 }
 
 func (q *Queue[T]) withdraw(w *waiter[T]) {
@@ -207,43 +219,6 @@ func (q *Queue[T]) serveLocked() {
 	}
 	for q.drainers.len > 0 && count[active]+count[inactive] == 0 {
 		q.finishLocked(q.drainers.first, nil)
-	}
-}
-
-// catchUpLocked brings the store and the waiters to the present. It stops at the
-// end of each wait, so that a late timer neither costs a receiver a message that
-// came due in time nor gives it one that did not.
-func (q *Queue[T]) catchUpLocked() {
-	if q.clock.now >= q.clock.nextCheck && q.clock.checkWall() {
-		q.store.changes.touchHeader() // or a restart would take the step for time spent closed
-	}
-	for q.timeouts.Next() <= q.clock.now {
-		w := q.timeouts.First().Value
-		q.store.advance(w.timeout)
-		q.serveLocked()
-		if w.line != nil {
-			q.finishLocked(w, ErrEmpty)
-		}
-	}
-	q.store.advance(q.clock.now)
-	q.serveLocked()
-}
-
-// settleLocked serves the waiters, and sets the timer if anyone is left to be told
-// of the next change. With nobody to tell, the next call catches up.
-func (q *Queue[T]) settleLocked() {
-	q.serveLocked()
-	for q.refusal == nil && (q.waiting > 0 || q.store.config.OnEvent != nil) &&
-		!q.clock.wakeBy(min(q.store.nextChange, q.timeouts.Next())) {
-		q.catchUpLocked()
-	}
-}
-
-// timerFired is only a hint to look at the time: it may come late, twice or after Stop.
-func (q *Queue[T]) timerFired() {
-	if q.lock() == nil {
-		q.clock.stopTimer()
-		_ = q.unlock(nil) // the callers concerned hear of a failed commit themselves
 	}
 }
 

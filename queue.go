@@ -11,8 +11,8 @@ import (
 	"github.com/leaseq/leaseq/internal/option"
 )
 
-// Queue is a queue of messages with bodies of type T. Make one with [New].
-// It is safe for concurrent use.
+// Queue is a queue of messages with bodies of type T. Make one with [New]; the
+// zero Queue is not usable. It is safe for concurrent use.
 type Queue[T any] struct {
 	id     uint64 // the nonce in its messages' IDs
 	body   bodyKind[T]
@@ -32,7 +32,7 @@ func New[T any](cfg Config) (*Queue[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &Queue[T]{id: newNonce(), body: kindOfBody[T]()}
+	q := &Queue[T]{id: newNonce(), body: kindOfBody[T](), mu: mutex{backsOff: backoffPays()}}
 	q.config.Store(resolved)
 	q.clock = newQueueClock(resolved.Clock, q.timerFired)
 	q.store.nextSeq = 1
@@ -289,8 +289,9 @@ func (q *Queue[T]) ChangeVisibility(_ context.Context, r Receipt, d time.Duratio
 }
 
 // Close wakes every blocked caller with [ErrClosed], which later calls get too.
-// It is idempotent. On a durable queue it also closes the file, and returns any
-// error from that or from an earlier write.
+// It is idempotent. It stops the timer, which may keep an unclosed queue in memory.
+// On a durable queue it also closes the file, and returns any error from that or
+// from an earlier write.
 func (q *Queue[T]) Close() error {
 	if q.lock() == nil {
 		q.refuseLocked(ErrClosed)

@@ -109,6 +109,7 @@ func (q *Queue[T]) Drain(ctx context.Context) error {
 		return q.unlock(nil)
 	}
 	w := q.joinLocked(ctx, &q.drainers)
-	defer q.recycle(w)
-	return q.await(ctx, w)
+	err := q.await(ctx, w)
+	q.recycle(w)
+	return err
 }

@@ -1,4 +1,4 @@
-// Quickstart runs two producers and two consumers over one queue, and shows
+// Quickstart sends four jobs, lets two consumers work them off, and shows
 // priority, a delay and a redelivery.
 package main
 

@@ -103,12 +103,12 @@ func (t *Table[V]) Delete(seq uint64) {
 }
 
 // thin notes that p may be sparse, and repacks the page noted before it if that
-// is three quarters empty, so that a few survivors do not pin whole pages.
+// is half empty, so that a few survivors do not pin whole pages.
 // Lagging by one page means that deleting in order never repacks.
 func (t *Table[V]) thin(p *page[V]) {
 	if last := t.thinned; last != p {
 		t.thinned = p
-		if last != nil && bits.OnesCount64(last.live) <= cap(last.values)/4 {
+		if last != nil && bits.OnesCount64(last.live) <= cap(last.values)/2 {
 			t.repack(last)
 		}
 	}
