@@ -1,7 +1,6 @@
 package leaseq
 
 import (
-	"slices"
 	"sync"
 	"time"
 )
@@ -63,53 +62,66 @@ func (s *store[T]) report(kind EventKind, seq uint64, r *record) {
 
 func (s *store[T]) note(kind EventKind, seq uint64, r *record) {
 	s.changes.note(kind, seq)
-	if s.config.OnEvent == nil {
-		return
+	if s.config.OnEvent != nil {
+		s.announce(kind, seq, r)
 	}
-	s.reserveEvents(1)
+}
+
+// announce keeps an event for OnEvent.
+func (s *store[T]) announce(kind EventKind, seq uint64, r *record) {
 	e := event{seq: seq, at: s.now, dequeues: r.dequeues, kind: uint8(kind)}
 	if r.extras != nil {
 		e.group, e.deadReason = r.extras.groupKey, r.extras.deadReason
 	}
-	*s.events = append(*s.events, e)
+	s.events.add(e)
 }
 
-func (s *store[T]) reserveEvents(n int) {
-	if s.events == nil {
-		s.events = eventBuffers.Get().(*[]event)
+// eventList is a chain of chunks, so that a burst is never copied to make room.
+type eventList struct{ first, last *eventChunk }
+
+type eventChunk struct {
+	events [128]event
+	len    int
+	next   *eventChunk
+}
+
+var eventChunks = sync.Pool{New: func() any { return new(eventChunk) }}
+
+func (l *eventList) empty() bool { return l.first == nil }
+
+func (l *eventList) add(e event) {
+	if l.empty() {
+		l.first = eventChunks.Get().(*eventChunk)
+		l.last = l.first
+	} else if l.last.len == len(l.last.events) {
+		l.last.next = eventChunks.Get().(*eventChunk)
+		l.last = l.last.next
 	}
-	*s.events = slices.Grow(*s.events, n)
+	l.last.events[l.last.len] = e
+	l.last.len++
 }
-
-var eventBuffers = sync.Pool{New: func() any { return new([]event) }}
-
-// A buffer that a burst grew past this is left to the collector.
-const maxPooledEvents = 1024
 
 // announcement is the events of one critical section, to be told after it.
 type announcement struct {
-	events   *[]event // nil if there are none
-	listener func(Event)
+	events   eventList
+	listener func(Event) // nil if Reconfigure has just removed it
 	queueID  uint64
 	origin   time.Time
 }
 
 func (a *announcement) tell() {
-	if a.events == nil {
-		return
-	}
-	events := *a.events
-	for i := 0; i < len(events) && a.listener != nil; i++ {
-		e := &events[i]
-		a.listener(Event{
-			Kind: EventKind(e.kind), ID: ID{handle{nonce: a.queueID, seq: e.seq}},
-			Time: a.origin.Add(time.Duration(e.at)), DequeueCount: int(e.dequeues),
-			Group: e.group, DeadReason: e.deadReason,
-		})
-	}
-	if cap(events) <= maxPooledEvents {
-		clear(events)
-		*a.events = events[:0]
-		eventBuffers.Put(a.events)
+	for chunk := a.events.first; chunk != nil && a.listener != nil; {
+		for i := range chunk.len {
+			e := &chunk.events[i]
+			a.listener(Event{
+				Kind: EventKind(e.kind), ID: ID{handle{nonce: a.queueID, seq: e.seq}},
+				Time: a.origin.Add(time.Duration(e.at)), DequeueCount: int(e.dequeues),
+				Group: e.group, DeadReason: e.deadReason,
+			})
+		}
+		told := chunk
+		clear(told.events[:told.len])
+		chunk, told.len, told.next = told.next, 0, nil
+		eventChunks.Put(told)
 	}
 }

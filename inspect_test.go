@@ -94,7 +94,7 @@ func TestOnEventHearsEachTransitionAtItsTimeThoughNobodyPolls(t *testing.T) {
 		check(t, q.Release(ctx, receive(q).Receipt))
 		must(q.ChangeVisibility(ctx, receive(q).Receipt, time.Second))
 		expect(2*time.Second, "received 1 A", "released 0 A", "received 1 A", "visibility_changed 1 A", "lapsed 1 A",
-			"dead 1 A the lease of delivery 1 ended, and MaxDequeueCount is 1")
+			"dead 1 A the last lease that MaxDequeueCount allows has ended")
 		check(t, q.Redrive(ctx, id))
 		consume(t, q)
 		check(t, q.Remove(ctx, send(q, "b").ID))

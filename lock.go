@@ -38,7 +38,7 @@ func (q *Queue[T]) lock() error {
 // until the changes are on disk, if the queue is durable, and tells OnEvent.
 // It returns result, unless the changes could not be stored.
 func (q *Queue[T]) unlock(result error) error {
-	if q.waiting == 0 && !q.store.listened && q.store.events == nil {
+	if q.waiting == 0 && !q.store.listened && q.store.events.empty() {
 		q.mu.Unlock()
 		return result
 	}
@@ -52,7 +52,7 @@ func (q *Queue[T]) unlock(result error) error {
 // unlockQuietly is unlock for the calls that only look, whose callers expect neither
 // to wait for a disk nor to run OnEvent: a metrics exporter may hold a lock that it takes.
 func (q *Queue[T]) unlockQuietly() {
-	if batch, news := q.leave(); batch != 0 || news.events != nil {
+	if batch, news := q.leave(); batch != 0 || !news.events.empty() {
 		go q.publish(batch, news) //nolint:errcheck // the next call that can report a failed commit will
 	}
 }
@@ -60,9 +60,9 @@ func (q *Queue[T]) unlockQuietly() {
 // leave lets go of the lock, and returns what is left to do outside it.
 func (q *Queue[T]) leave() (batch uint64, news announcement) {
 	q.settleLocked()
-	if q.store.events != nil {
+	if !q.store.events.empty() {
 		news = announcement{q.store.events, q.store.config.OnEvent, q.id, q.clock.origin}
-		q.store.events = nil
+		q.store.events = eventList{}
 	}
 	batch = q.batchToAwaitLocked()
 	q.mu.Unlock()

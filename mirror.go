@@ -39,7 +39,7 @@ func (c *changeLog) touchHeader() {
 
 func (c *changeLog) note(kind EventKind, seq uint64) {
 	switch kind {
-	case EventDue: // follows from what is stored
+	case EventDue, EventLapsed: // follow from the stored deadline
 	case EventDuplicate: // changes a total, and must wait for the original
 		c.touchHeader()
 	default:

@@ -77,7 +77,7 @@ func (r *restorer[T]) Message(m *journal.Message, body T) error {
 		firstDequeued: r.timeline.instant(m.FirstDequeued), token: m.Token, dequeues: m.Dequeues, priority: m.Priority,
 	}
 	to := m.Place
-	if to == delayed && e.visible <= s.now { // it had come due, and is not announced again
+	if (to == delayed || to == inactive) && e.visible <= s.now { // that was counted and announced before
 		to = active
 	}
 	if len(m.Attributes) > 0 || m.Group != "" || m.DedupKey != "" || m.Place == dead {

@@ -39,7 +39,7 @@ type store[T any] struct {
 
 	totals   [eventKinds]uint64
 	listened bool       // there is an OnEvent or a change log
-	events   *[]event   // not yet handed to OnEvent; nil if there are none
+	events   eventList  // not yet handed to OnEvent
 	changes  *changeLog // nil unless the queue is durable
 }
 
@@ -165,13 +165,11 @@ func (s *store[T]) drop(seq uint64, r *record, why EventKind) {
 
 // purge drops every message and key.
 func (s *store[T]) purge() {
-	if s.config.OnEvent == nil {
-		s.totals[EventRemoved] += uint64(s.entries.Len())
-	} else {
-		s.reserveEvents(s.entries.Len())
+	s.totals[EventRemoved] += uint64(s.entries.Len())
+	if s.config.OnEvent != nil {
 		for state := Active; state <= Dead; state++ {
 			for seq := range s.snapshot(state) {
-				s.report(EventRemoved, seq, s.record(seq))
+				s.announce(EventRemoved, seq, s.record(seq))
 			}
 		}
 	}

@@ -126,12 +126,14 @@ func (s *store[T]) changeVisibility(seq uint64, r *record, deadline instant, tok
 	s.advance(s.now) // a lease cut to nothing lapses at once
 }
 
+const lastLeaseEnded = "the last lease that MaxDequeueCount allows has ended"
+
 // lapse ends a lease that has run out.
 func (s *store[T]) lapse(seq uint64) {
 	r := s.record(seq)
 	s.report(EventLapsed, seq, r)
 	if limit := s.config.MaxDequeueCount; limit > 0 && int(r.dequeues) >= limit {
-		s.bury(seq, r, fmt.Sprintf("the lease of delivery %d ended, and MaxDequeueCount is %d", r.dequeues, limit))
+		s.bury(seq, r, lastLeaseEnded)
 		return
 	}
 	s.endLease(seq, r, active)

@@ -41,7 +41,7 @@ func TestADeadLetterKeepsItsBodyCountAndReasonUntilRedriven(t *testing.T) {
 			for m := range q.Messages(leaseq.Dead) {
 				equal(t, m.Body, "a")
 				equal(t, m.DequeueCount, 2)
-				equal(t, m.DeadReason, "the lease of delivery 2 ended, and MaxDequeueCount is 2")
+				equal(t, m.DeadReason, "the last lease that MaxDequeueCount allows has ended")
 			}
 			check(t, q.Redrive(ctx, id))
 		}

@@ -66,7 +66,8 @@ func openTables(tx *bolt.Tx, digest *uint64) (*tables, error) {
 		}
 		t.cursor, t.digest = t.bucket.Cursor(), digest
 	}
-	all.messages.bucket.FillPercent = 1 // they are only ever appended
+	all.messages.bucket.FillPercent = 1                                     // they are only ever appended
+	all.statuses.bucket.FillPercent, all.keys.bucket.FillPercent = 0.9, 0.9 // and these mostly are
 	return all, nil
 }
 

@@ -26,14 +26,20 @@ func plainPrefix(s string) int {
 	return len(s)
 }
 
+// appendEscaped gives xml.EscapeText only the runs that need it. It is slow, and it
+// would make each of a JSON body's quotes five bytes for the reader to undo.
 func appendEscaped(dst []byte, s string) []byte {
-	n := plainPrefix(s)
-	if dst = append(dst, s[:n]...); n == len(s) {
-		return dst
+	for {
+		n := plainPrefix(s)
+		if dst, s = append(dst, s[:n]...), s[n:]; s == "" {
+			return dst
+		}
+		for n = 1; n < len(s) && !plain[s[n]]; n++ {
+		}
+		buf := bytes.NewBuffer(dst)
+		_ = xml.EscapeText(buf, []byte(s[:n])) // a Buffer takes every write
+		dst, s = buf.Bytes(), s[n:]
 	}
-	buf := bytes.NewBuffer(dst)
-	_ = xml.EscapeText(buf, []byte(s[n:])) // a Buffer takes every write
-	return buf.Bytes()
 }
 
 // CheckText returns an error if XML 1.0 cannot carry s, even escaped: that is,
