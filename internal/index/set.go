@@ -3,21 +3,15 @@ package index
 import (
 	"iter"
 	"math/bits"
-
-	"github.com/tidwall/btree"
 )
 
-// Degree is the degree of new B-trees. Only tests change it, to make nodes
-// split while a tree is still small.
-var Degree = 32
-
-// Set is an ordered set of sequence numbers: a B-tree with one item, a bitmap,
-// for each block in use. The first and last blocks, where a queue does nearly
-// all its work, are held beside the tree. The zero Set is empty and ready to use.
+// Set is an ordered set of sequence numbers: a B-tree of bitmaps, one for each block
+// in use. The first and last blocks, where a queue does nearly all its work, are held
+// beside the tree. The zero Set is empty and ready to use.
 type Set struct {
-	first  bitmap                     // empty only if the set is
-	middle *btree.Map[uint64, uint64] // bits by block; nil until needed
-	last   bitmap                     // empty only if middle is too
+	first  bitmap // empty only if the set is
+	middle bitmapTree
+	last   bitmap // empty only if middle is too
 }
 
 type bitmap struct{ block, bits uint64 }
@@ -52,15 +46,10 @@ func (s *Set) addAfterFirst(b bitmap) {
 		s.last = bitmap{b.block, s.last.bits | b.bits}
 		return
 	}
-	if s.middle == nil {
-		s.middle = btree.NewMap[uint64, uint64](Degree)
-	}
 	if b.block > s.last.block {
-		s.middle.Load(s.last.block, s.last.bits)
-		s.last = b
-	} else if others, ok := s.middle.Set(b.block, b.bits); ok {
-		s.middle.Set(b.block, b.bits|others)
+		b, s.last = s.last, b
 	}
+	s.middle.add(b)
 }
 
 // Remove removes seq, which must be a member.
@@ -71,39 +60,24 @@ func (s *Set) Remove(seq uint64) {
 		if s.first.bits &^= bit; s.first.bits != 0 {
 			return
 		}
-		if s.hasMiddle() {
-			s.first.block, s.first.bits, _ = s.middle.PopMin()
+		if !s.middle.empty() {
+			s.first = s.middle.popFirst()
 		} else {
 			s.first, s.last = s.last, bitmap{}
 		}
 	case s.last.block:
-		if s.last.bits &^= bit; s.last.bits == 0 && s.hasMiddle() {
-			s.last.block, s.last.bits, _ = s.middle.PopMax()
+		if s.last.bits &^= bit; s.last.bits == 0 && !s.middle.empty() {
+			s.last = s.middle.popLast()
 		}
 	default:
-		if members, _ := s.middle.Get(block); members == bit {
-			s.middle.Delete(block)
-		} else {
-			s.middle.Set(block, members&^bit)
-		}
+		s.middle.take(block, bit)
 	}
 }
-
-func (s *Set) hasMiddle() bool { return s.middle != nil && s.middle.Len() > 0 }
 
 // All yields the members in order. The set must not change meanwhile.
 func (s *Set) All() iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
-		more := s.first.each(yield)
-		if more && s.hasMiddle() {
-			s.middle.Scan(func(block, members uint64) bool {
-				more = bitmap{block, members}.each(yield)
-				return more
-			})
-		}
-		if more {
-			s.last.each(yield)
-		}
+		_ = s.first.each(yield) && s.middle.each(yield) && s.last.each(yield)
 	}
 }
 
@@ -118,9 +92,5 @@ func (b bitmap) each(yield func(uint64) bool) bool {
 
 // Snapshot returns, in O(1), a copy that can be read while s changes.
 func (s *Set) Snapshot() *Set {
-	snapshot := *s
-	if s.middle != nil {
-		snapshot.middle = s.middle.Copy()
-	}
-	return &snapshot
+	return &Set{s.first, s.middle.snapshot(), s.last}
 }

@@ -7,6 +7,9 @@ const blockSize = 64
 
 func split(seq uint64) (block, bit uint64) { return seq / blockSize, 1 << (seq % blockSize) }
 
+// rank returns how many of a word's bits are set below the given one.
+func rank(word, bit uint64) int { return bits.OnesCount64(word & (bit - 1)) }
+
 // Table finds values by sequence number in O(1). Values lie in pages, one page
 // to a block, so that a value costs no allocation of its own. The zero Table
 // is empty and ready to use.
@@ -28,7 +31,7 @@ type page[V any] struct {
 	values []V
 }
 
-func (p *page[V]) value(bit uint64) *V { return &p.values[bits.OnesCount64(p.placed&(bit-1))] }
+func (p *page[V]) value(bit uint64) *V { return &p.values[rank(p.placed, bit)] }
 
 // Len returns the number of values.
 func (t *Table[V]) Len() int { return t.len }
