@@ -1,30 +1,25 @@
 package leaseq
 
-import "time"
-
-// A reading of the clock this old is taken again, or it would eat into new leases.
-const staleReading = 100 * time.Microsecond
-
 // catchUpLocked brings the store and the waiters to the present.
 func (q *Queue[T]) catchUpLocked() {
 	if q.clock.now >= q.clock.nextCheck && q.clock.checkWall() {
 		q.store.changes.touchHeader() // or a restart would take the step for time spent closed
 	}
-	for {
+	for range readTries {
 		for stop := q.nextStopLocked(); stop <= q.clock.now; stop = q.nextStopLocked() {
-			q.store.advance(stop)
+			if q.store.advance(stop); q.receivers.len > 0 && q.store.count[active] > 0 {
+				q.clock.refresh()
+			}
 			q.serveLocked()
 			for q.timeouts.Next() <= stop {
 				q.finishLocked(q.timeouts.First().Value, ErrEmpty)
 			}
 		}
-		q.store.advance(q.clock.now)
-		reading := q.clock.read()
-		if reading <= q.clock.now.Add(staleReading) {
+		if q.store.advance(q.clock.now); !q.clock.refresh() {
 			break
 		}
-		q.clock.now = reading
 	}
+	q.store.advance(q.clock.now)
 	q.serveLocked()
 }
 

@@ -65,6 +65,16 @@ func (c *queueClock) read() instant {
 	return min(instant(c.source.Since(c.start)), never-1)
 }
 
+// refresh moves now on if it has grown old enough to eat into new leases, and reports whether it did.
+func (c *queueClock) refresh() bool {
+	reading := c.read()
+	if reading <= c.now.Add(100*time.Microsecond) {
+		return false
+	}
+	c.now = reading
+	return true
+}
+
 // readWall is read, together with the wall-clock time of the same moment.
 func (c *queueClock) readWall() (reading instant, wall time.Time) {
 	if c.real {

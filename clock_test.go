@@ -190,3 +190,30 @@ func TestAnIdleQueueDoesNotPollAndCloseStopsItsTimer(t *testing.T) {
 		equal(t, [2]int32{clock.set.Load(), clock.fired.Load()}, [2]int32{1, 0})
 	})
 }
+
+// tickingClock moves on a millisecond each time that it is read.
+type tickingClock struct{ *manualClock }
+
+func (c tickingClock) Since(t time.Time) time.Duration {
+	c.jump(time.Millisecond)
+	return c.manualClock.Since(t)
+}
+
+func TestAClockThatMovesAtEveryReadingHoldsUpNoCall(t *testing.T) {
+	q := newQueue(t, leaseq.Config{Clock: tickingClock{newManualClock()}})
+	cycle(t, q, "a", leaseq.WithDelay(time.Nanosecond))
+	equal(t, q.Stats().Totals.Deleted, 1)
+}
+
+func TestAWaitersLeaseCountsFromTheEndOfALongCatchUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := &slowClock{manualClock: newManualClock()}
+		q := newQueue(t, leaseq.Config{Clock: clock, Retention: week})
+		send(q, "a", leaseq.WithDelay(time.Second))
+		blocked := beginReceive(ctx, q)
+		clock.jump(time.Second)
+		clock.by = time.Minute
+		q.Stats()
+		check(t, q.Delete(ctx, blocked.wantDone(t, nil).Receipt))
+	})
+}

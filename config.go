@@ -131,7 +131,8 @@ func (q *Queue[T]) Reconfigure(cfg Config) error {
 		return fmt.Errorf("%w: Clock cannot change; pass the queue's own, or nil", ErrInvalidArgument)
 	}
 	cfg.Clock = q.clock.source
-	if old := q.config.Load().Limits; cfg.Limits.BatchBytes == old.BatchBytes && old.BatchBytes == max(serviceBodySize, old.BodySize) {
+	if old := q.config.Load().Limits; cfg.Limits.BodySize > old.BatchBytes &&
+		cfg.Limits.BatchBytes == old.BatchBytes && old.BatchBytes == max(serviceBodySize, old.BodySize) {
 		cfg.Limits.BatchBytes = 0 // Config had filled in the default, which follows BodySize
 	}
 	resolved, err := cfg.resolved()

@@ -27,7 +27,7 @@
 //
 // # Time
 //
-// A queue does not poll and has no goroutine. Every call first catches up to the
+// A queue does not poll and keeps no goroutine. Every call first catches up to the
 // present, and one timer wakes blocked callers. Time is real unless [Config.Clock]
 // is set, and the queue works inside [testing/synctest] as it is.
 //

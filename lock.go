@@ -42,39 +42,28 @@ func (q *Queue[T]) unlock(result error) error {
 		q.mu.Unlock()
 		return result
 	}
-	batch, news := q.leave()
-	if err := q.publish(batch, news); err != nil {
+	q.settleLocked()
+	news := announcement{q.store.events, q.store.config.OnEvent, q.id, q.clock.origin}
+	q.store.events, q.unlockDue = eventList{}, false
+	batch := q.batchToAwaitLocked()
+	q.mu.Unlock()
+	if err := q.awaitBatch(batch); err != nil {
 		return err
 	}
+	news.tell()
 	return result
 }
 
 // unlockQuietly is unlock for the calls that only look, whose callers expect neither
 // to wait for a disk nor to run OnEvent: a metrics exporter may hold a lock that it takes.
+// It leaves both to the next unlock, and makes sure that there is one.
 func (q *Queue[T]) unlockQuietly() {
-	if batch, news := q.leave(); batch != 0 || !news.events.empty() {
-		go q.publish(batch, news) //nolint:errcheck // the next call that can report a failed commit will
-	}
-}
-
-// leave lets go of the lock, and returns what is left to do outside it.
-func (q *Queue[T]) leave() (batch uint64, news announcement) {
 	q.settleLocked()
-	if !q.store.events.empty() {
-		news = announcement{q.store.events, q.store.config.OnEvent, q.id, q.clock.origin}
-		q.store.events = eventList{}
+	if !q.unlockDue && (!q.store.events.empty() || q.mirror != nil && q.store.changes.dirty) {
+		q.unlockDue = true
+		go q.timerFired()
 	}
-	batch = q.batchToAwaitLocked()
 	q.mu.Unlock()
-	return batch, news
-}
-
-func (q *Queue[T]) publish(batch uint64, news announcement) error {
-	err := q.awaitBatch(batch)
-	if err == nil {
-		news.tell()
-	}
-	return err
 }
 
 // mutex is a sync.Mutex that backs off for some microseconds before it parks.

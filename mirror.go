@@ -52,6 +52,7 @@ type mirror[T any] struct {
 	journal   journal.Journal[T]
 	committer *journal.Committer
 	timeline  origin // fixed for as long as the queue is open
+	leastSkew int64  // see restorer.Header
 	gathering uint64 // the number of the batch that changes now join; the queue's lock guards it
 	closing   sync.Once
 }
@@ -99,7 +100,7 @@ func (q *Queue[T]) takeBatchLocked() *journal.Batch {
 	b := &journal.Batch{
 		Header: journal.Header{
 			QueueID: q.id, NextSeq: s.nextSeq, Totals: journal.Totals(s.readTotals()),
-			Time: timeline.stored(s.now), Skew: int64(q.unixOriginLocked() - timeline),
+			Time: timeline.stored(s.now), Skew: max(int64(q.unixOriginLocked()-timeline), q.mirror.leastSkew),
 		},
 		Purged: log.purged,
 		Added:  make([]journal.Added, 0, len(log.bodies)),

@@ -19,9 +19,10 @@ type Queue[T any] struct {
 	config atomic.Pointer[Config] // replaced under mu, and read without it to check arguments
 	mirror *mirror[T]             // nil unless the queue is durable
 
-	mu      mutex // guards the rest
-	refusal error // ErrClosed or an ErrStorage, once calls are refused
-	clock   queueClock
+	mu        mutex // guards the rest
+	refusal   error // ErrClosed or an ErrStorage, once calls are refused
+	unlockDue bool  // see unlockQuietly
+	clock     queueClock
 	waiters[T]
 	store store[T]
 }
@@ -288,10 +289,10 @@ func (q *Queue[T]) ChangeVisibility(_ context.Context, r Receipt, d time.Duratio
 	return lease, nil
 }
 
-// Close wakes every blocked caller with [ErrClosed], which later calls get too.
-// It is idempotent. It stops the timer, which may keep an unclosed queue in memory.
-// On a durable queue it also closes the file, and returns any error from that or
-// from an earlier write.
+// Close wakes every blocked caller with [ErrClosed], which later calls get too, and
+// stops the timer, which may keep an unclosed queue in memory. It is idempotent, and
+// does not wait for an OnEvent that is running. On a durable queue it also closes the
+// file, and returns any error from that or from an earlier write.
 func (q *Queue[T]) Close() error {
 	if q.lock() == nil {
 		q.refuseLocked(ErrClosed)

@@ -2,6 +2,7 @@ package leaseq
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 
 	"github.com/leaseq/leaseq/internal/index"
@@ -25,11 +26,11 @@ const (
 // attach implements [journal.Attach].
 func (q *Queue[T]) attach(j any) error {
 	m := &mirror[T]{journal: j.(journal.Journal[T]), committer: journal.NewCommitter(q.commitNext), gathering: 1}
-	r := &restorer[T]{queue: q, timeline: q.unixOriginLocked(), openGroups: map[string]bool{}}
+	r := &restorer[T]{queue: q, timeline: q.unixOriginLocked(), leastSkew: math.MinInt64, openGroups: map[string]bool{}}
 	if err := m.journal.Load(r); err != nil {
 		return err
 	}
-	m.timeline = r.timeline
+	m.timeline, m.leastSkew = r.timeline, r.leastSkew
 	q.mirror, q.store.changes, q.store.listened = m, &changeLog{}, true
 	// The first call catches up on the time spent closed. Doing it here would run
 	// OnEvent, which may use the queue, before the caller has it.
@@ -40,6 +41,7 @@ func (q *Queue[T]) attach(j any) error {
 type restorer[T any] struct {
 	queue      *Queue[T]
 	timeline   origin
+	leastSkew  int64
 	header     journal.Header
 	lastSeq    uint64
 	openGroups map[string]bool // groups of which only blocked messages have been seen
@@ -51,8 +53,11 @@ func (r *restorer[T]) Header(h journal.Header) error {
 	}
 	s := &r.queue.store
 	r.header, r.queue.id, s.nextSeq = h, h.QueueID, h.NextSeq+leastSeqGap+rand.Uint64N(randomSeqGap)
-	// A wall clock that has gone back says nothing of the time spent closed, so none counts.
-	r.timeline = max(r.timeline-origin(h.Skew), origin(h.Time))
+	if r.timeline -= origin(h.Skew); r.timeline < origin(h.Time) {
+		// The wall clock has gone back, and says nothing of the time spent closed. Nor may it
+		// be stored, or the next start would count its correction and expire everything.
+		r.timeline, r.leastSkew = origin(h.Time), h.Skew
+	}
 	s.now = r.timeline.instant(h.Time)
 	totals := Totals(h.Totals)
 	for kind, counter := range totals.byKind() {

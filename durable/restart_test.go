@@ -197,6 +197,19 @@ func TestAStepOfTheWallClockIsNotTakenForTimeSpentClosed(t *testing.T) {
 	}
 }
 
+func TestOneStartWithTheClockBehindExpiresNothingAtTheNext(t *testing.T) {
+	path, right := newPath(t), clock.NewMock()
+	right.Add(365 * 24 * time.Hour)
+	for _, c := range []clock.Clock{right, clock.NewMock(), right} {
+		q := mustOpen(t, path, leaseq.Config{Clock: c, Retention: time.Hour})
+		must(q.Send(t.Context(), "m"))
+		if expired := q.Stats().Totals.Expired; expired > 0 {
+			t.Fatalf("%d messages expired", expired)
+		}
+		check(q.Close())
+	}
+}
+
 func TestARestoredBackupDoesNotRepeatIDs(t *testing.T) {
 	path := newPath(t)
 	check(mustOpen(t, path, leaseq.Config{}).Close())

@@ -3,7 +3,6 @@ package mnsclient
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 )
 
@@ -25,7 +24,11 @@ func outlast(ctx context.Context, extra func() time.Duration) (_ context.Context
 	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	endedAlready := ctx.Err() != nil
 	stop := context.AfterFunc(ctx, func() {
-		if d := extra(); d > 0 && (endedAlready || errors.Is(ctx.Err(), context.Canceled)) {
+		d := extra()
+		if deadline, ok := ctx.Deadline(); ok && !endedAlready {
+			d = min(d, time.Until(deadline))
+		}
+		if d > 0 {
 			_ = pause(lingering, d) // cut short by release
 		}
 		cancel()

@@ -72,3 +72,15 @@ func TestAHandlerCancelledForItsLeaseIsNotBlamed(t *testing.T) {
 		}
 	})
 }
+
+func TestAPermanentFailureCountsThoughItIsWhyRunStops(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(r *rig) {
+		r.send("a")
+		ctx, cancel := context.WithCancelCause(r.Context())
+		defer cancel(nil)
+		err := worker.Run(ctx, r.q, func(context.Context, message) error { cancel(errBoom); return worker.Permanent(errBoom) }, worker.Config{})
+		if s := r.q.Stats(); err != nil || s.Dead != 1 {
+			r.Errorf("Run gave %v, and left %+v", err, s)
+		}
+	})
+}

@@ -43,7 +43,8 @@ func (w *worker[T]) settle(ctx context.Context, l lease, failure error) {
 
 func (w *worker[T]) stoppedByRun(failure error) bool {
 	ended := w.receiving.Err()
-	return ended != nil && (errors.Is(failure, context.Canceled) || errors.Is(failure, ended) || errors.Is(failure, context.Cause(w.receiving)))
+	return ended != nil && !errors.As(failure, new(*verdict)) &&
+		(errors.Is(failure, context.Canceled) || errors.Is(failure, ended) || errors.Is(failure, context.Cause(w.receiving)))
 }
 
 func (w *worker[T]) retryOrBury(l lease, failure error) {

@@ -24,14 +24,13 @@ const (
 type guard struct {
 	data     []byte
 	source   *xml.Decoder
-	depth    int
+	path     []string // the names of the open elements
 	elements int
 	last     string // the name of the element that was opened last
 	verbatim bool   // inside an element that holds a user's text
 	empty    bool   // the element that was opened last has had no text
 	hasBody  bool   // the current Message has had its MessageBody
 	hasValue bool   // the current property has had its Value
-	message  int    // the depth of the current Message, or 0
 }
 
 // Token implements xml.TokenReader.
@@ -43,11 +42,11 @@ func (g *guard) Token() (xml.Token, error) {
 	}
 	switch t := token.(type) {
 	case xml.CharData:
-		if g.depth == 0 && len(bytes.TrimSpace(t)) > 0 {
+		if len(g.path) == 0 && len(bytes.TrimSpace(t)) > 0 {
 			return nil, g.malformed("there is text outside the root element")
 		}
 		raw := g.data[from:g.source.InputOffset()]
-		if g.empty = false; g.verbatim && bytes.ContainsRune(t, '\uFFFD') && refersToSurrogate(raw) {
+		if g.empty = g.empty && len(t) == 0; g.verbatim && bytes.ContainsRune(t, '\uFFFD') && refersToSurrogate(raw) {
 			return nil, g.malformed(g.last + " refers to a UTF-16 surrogate; write the character itself, or one reference to it")
 		}
 		if g.verbatim && bytes.IndexByte(raw, '\r') >= 0 {
@@ -58,10 +57,7 @@ func (g *guard) Token() (xml.Token, error) {
 		if g.empty && slices.Contains(numbers, g.last) {
 			return nil, Errorf(InvalidArgument, "%s is empty; give it a whole number, or leave it out", g.last)
 		}
-		if g.depth == g.message {
-			g.message = 0
-		}
-		g.depth--
+		g.path = g.path[:max(0, len(g.path)-1)]
 		g.verbatim, g.empty = false, false
 		return token, nil
 	case xml.Directive:
@@ -79,26 +75,29 @@ func (g *guard) Token() (xml.Token, error) {
 }
 
 func (g *guard) open(name string) error {
+	var parent string
+	if len(g.path) > 0 {
+		parent = g.path[len(g.path)-1]
+	}
 	switch {
-	case g.depth == 0 && g.elements > 0:
+	case len(g.path) == 0 && g.elements > 0:
 		return g.malformed("there is a second root element")
-	case g.depth == maxDepth:
+	case len(g.path) == maxDepth:
 		return Errorf(MalformedXML, "elements are nested more than %d deep", maxDepth)
 	case g.elements == maxElements:
 		return Errorf(MalformedXML, "there are more than %d elements", maxElements)
 	case name == "MessageBody" && g.hasBody:
 		return g.malformed("a Message has a second MessageBody")
-	case name == "Value" && g.hasValue:
+	case slices.Contains(numbers, parent):
+		return Errorf(InvalidArgument, "%s holds markup; give it a whole number", parent)
+	case name == "Value" && g.hasValue && strings.HasSuffix(parent, "PropertyValue"):
 		return g.malformed("a property has a second Value")
-	case name == "Message" && g.message > 0:
+	case name == "Message" && slices.Contains(g.path, "Message"):
 		return g.malformed("a Message holds another; a batch's root is Messages")
 	}
-	g.depth++
+	g.path = append(g.path, name)
 	g.elements++
 	g.last, g.empty = name, true
-	if name == "Message" {
-		g.message = g.depth
-	}
 	g.verbatim = name == "MessageBody" || name == "Value" || name == "MessageGroupId"
 	g.hasBody = name == "MessageBody" || g.hasBody && name != "Message"
 	g.hasValue = name == "Value" || g.hasValue && !strings.HasSuffix(name, "PropertyValue")

@@ -29,17 +29,21 @@ func plainPrefix(s string) int {
 // appendEscaped gives xml.EscapeText only the runs that need it. It is slow, and it
 // would make each of a JSON body's quotes five bytes for the reader to undo.
 func appendEscaped(dst []byte, s string) []byte {
-	for {
-		n := plainPrefix(s)
-		if dst, s = append(dst, s[:n]...), s[n:]; s == "" {
-			return dst
-		}
-		for n = 1; n < len(s) && !plain[s[n]]; n++ {
-		}
-		buf := bytes.NewBuffer(dst)
-		_ = xml.EscapeText(buf, []byte(s[:n])) // a Buffer takes every write
-		dst, s = buf.Bytes(), s[n:]
+	if plainPrefix(s) == len(s) {
+		return append(dst, s...)
 	}
+	buf, text := bytes.NewBuffer(dst), []byte(s)
+	for from, to := 0, 0; from < len(text); from = to {
+		for to < len(text) && plain[text[to]] == plain[text[from]] {
+			to++
+		}
+		if plain[text[from]] {
+			buf.Write(text[from:to])
+		} else {
+			_ = xml.EscapeText(buf, text[from:to]) // a Buffer takes every write
+		}
+	}
+	return buf.Bytes()
 }
 
 // CheckText returns an error if XML 1.0 cannot carry s, even escaped: that is,
