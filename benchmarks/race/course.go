@@ -80,7 +80,7 @@ var inMemory = []*workload{
 		run: randomDelays, rows: []row{{"Random delays and priorities, CPU", duration}},
 		entrants: []entrant{
 			leaseqPeer.does(million), delayingWorkqueuePeer.does(million), priorityqueuePeer.does(million),
-			natsSchedulingPeer.does(16_000), goqitePeer.does(4_800),
+			natsSchedulingPeer.does(16_000), goqitePeer.does(20_000),
 		},
 	},
 	{

@@ -16,7 +16,7 @@ func (r *results) markdown() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Measured on %s. Rounds: %d, with the peers interleaved; each figure is the median.\n", machine(), r.rounds)
 	fmt.Fprintf(&b, "Bodies are %d bytes, figures are for one message, and every message arrived exactly once.\n", bodySize)
-	b.WriteString("The ratio in brackets says how many times better leaseq did: **bold** marks one below 1, where it lost.\n" +
+	b.WriteString("The ratio in brackets says how many times better leaseq did: **bold** marks one below 1, where it lost, and ≈ one where the rounds overlap.\n" +
 		"Spread is the widest range of one peer's rounds, over its median. A dash marks a workload that the peer did not run.\n")
 	for _, s := range r.sections {
 		fmt.Fprintf(&b, "\n### %s\n\n", s.title)
@@ -60,11 +60,17 @@ func (r *results) figure(c cell) string {
 	switch lead, ok := r.lead(c); {
 	case !ok:
 		return text
+	case r.rounds > 1 && overlap(samples, r.samples[cell{c.row, us}]):
+		return fmt.Sprintf("%s (≈%s)", text, factor.format(lead))
 	case lead < 1:
 		return fmt.Sprintf("%s (**%s**)", text, factor.format(lead))
 	default:
 		return fmt.Sprintf("%s (%s)", text, factor.format(lead))
 	}
+}
+
+func overlap(a, b []float64) bool {
+	return slices.Min(a) <= slices.Max(b) && slices.Min(b) <= slices.Max(a)
 }
 
 func (r *results) spread(row *row, entrants []entrant) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 )
@@ -121,6 +122,7 @@ func wakeUps(t *trial) []float64 {
 			}
 		})
 	}
+	debug.FreeOSMemory() // Or the runtime would return earlier trials' memory while this one idles.
 	t.pause(100 * time.Millisecond)
 	idle := t.measure(1, func() { t.pause(200 * time.Millisecond) })
 

@@ -21,6 +21,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"os/signal"
 	"regexp"
 	"runtime/pprof"
 )
@@ -39,6 +40,9 @@ func run(args []string, out io.Writer) error {
 	parent := flags.String("dir", ".", "the `folder` for durable queues' files; on a tmpfs, syncs cost nothing")
 	profile := flags.String("cpuprofile", "", "write a CPU profile to this `file`, with the tags case and operation")
 	_ = flags.Parse(args) // exits on an error
+	if flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q; pick cases with -run", flags.Arg(0))
+	}
 	wanted, err := regexp.Compile(*pattern)
 	if err != nil {
 		return fmt.Errorf("-run: %w", err)
@@ -67,13 +71,15 @@ func run(args []string, out io.Writer) error {
 		defer pprof.StopCPUProfile()
 	}
 	fmt.Fprint(out, "| Case | Operation | Calls | Mean | Longest |\n|---|---|--:|--:|--:|\n")
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
 	for _, c := range chosen {
 		dir, err := os.MkdirTemp(*parent, "sweep-")
 		if err != nil {
 			return err
 		}
 		t := &trial{sweepCase: c, scale: *scale, dir: dir, out: out}
-		if err := errors.Join(t.run(context.Background()), os.RemoveAll(dir)); err != nil {
+		if err := errors.Join(t.run(ctx), os.RemoveAll(dir), ctx.Err()); err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 	}

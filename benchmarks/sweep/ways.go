@@ -24,7 +24,7 @@ type way struct {
 
 var (
 	inMemory  = way{"Queue", 100_000, 10_000_000, 10_000, false}
-	onDisk    = way{"durable", 100, 1_000_000, 10_000, false}
+	onDisk    = way{"durable", 500, 1_000_000, 10_000, false}
 	overHTTP  = way{"server", 500, 1_000_000, 1_000, true}
 	viaClient = way{"client", 500, 1_000_000, 1_000, true}
 

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/leaseq/leaseq"
@@ -95,6 +98,8 @@ func (o benchOptions) check() error {
 		return err
 	case o.dataDir != "":
 		return errors.New("give --data or --endpoint, not both")
+	case o.Delay%time.Second != 0:
+		return fmt.Errorf("--delay is %v; an MNS server takes whole seconds", o.Delay)
 	case o.Batch > mns.MaxBatch || o.Batch*o.BodySize > mns.MaxBodySize:
 		return fmt.Errorf("--batch is %d and --body-size is %d; an MNS server takes at most %d messages and %d bytes in a call",
 			o.Batch, o.BodySize, mns.MaxBatch, mns.MaxBodySize)
@@ -102,17 +107,22 @@ func (o benchOptions) check() error {
 	return nil
 }
 
-func bench(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
+func bench(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	options, err := parseBenchOptions(args, stdout)
 	if err != nil {
 		return err
 	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP) // or a closed terminal would leave the queue behind
+	defer stop()
 	target, err := openBenchTarget(ctx, options)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, target.remove()) }()
-	return target.measure(ctx, options, stdout, stderr)
+	// Print last, because a write to a closed pipe ends the process.
+	var report bytes.Buffer
+	err = errors.Join(target.measure(ctx, options, &report, stderr), target.remove())
+	_, unwritten := report.WriteTo(stdout)
+	return errors.Join(err, unwritten)
 }
 
 // A benchTarget is a queue that was made for one run.

@@ -52,6 +52,12 @@ func (r benchReport) writeText(w io.Writer) error {
 	if r.Unfinished > 0 {
 		row("note", "the run ended with %s messages unaccounted for", grouped(r.Unfinished))
 	}
+	if r.FellBehind {
+		row("note", "the consumers fell behind, so the latency is a lower bound that a longer run would exceed")
+	}
+	if r.TooShort {
+		row("note", "the --duration is too short for the delays and handlers to reach a steady throughput")
+	}
 	if r.BacklogFull {
 		row("note", "the --backlog of %s filled and held the producers back", grouped(int64(c.Backlog)))
 	}

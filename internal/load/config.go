@@ -67,11 +67,13 @@ func (c Config) Check() error {
 		return err
 	}
 	backlog := c.backlog()
-	if err := within("backlog", backlog, c.Producers*c.Batch, maxBacklog); err != nil {
+	if err := within("backlog", backlog, c.Producers*c.Batch, maxBacklog); err != nil && backlog < maxBacklog {
 		return fmt.Errorf("%w, to hold a batch from each producer", err)
+	} else if err != nil {
+		return err
 	}
 	if int64(backlog)*int64(c.BodySize) > maxBacklogBytes {
-		return fmt.Errorf("a --backlog of %d bodies of %d bytes is over the limit of 4 GiB", backlog, c.BodySize)
+		return fmt.Errorf("a backlog of %d bodies of %d bytes is over the limit of 4 GiB; lower --body-size, --backlog, --producers or --batch", backlog, c.BodySize)
 	}
 	return nil
 }
@@ -89,6 +91,9 @@ func (c Config) backlog() int {
 	wanted := min(max(10_000, 64*c.Producers), 64<<20/c.BodySize)
 	return cmp.Or(c.Backlog, max(wanted, c.Producers*c.Batch))
 }
+
+// warmUp is how long the first messages may take to be handled, however idle the queue.
+func (c Config) warmUp() time.Duration { return c.Delay + time.Duration(c.Batch)*c.HandlerTime }
 
 // Lease is the visibility timeout that the queue must have: ample for a batch's handlers.
 func (c Config) Lease() time.Duration {

@@ -93,7 +93,7 @@ func TestFlatOutTheBacklogIsBoundedAndTheConsumersSetThePace(t *testing.T) {
 			}
 		})
 		r := mustRun(t.Context(), t, q, cfg)
-		expect(t, r.BacklogFull && math.Abs(r.Throughput-3000) <= 3 && r.Handled == r.Sent && r.Duplicates == 0, r)
+		expect(t, r.BacklogFull && math.Abs(r.Throughput-3000) < 4 && r.Handled == r.Sent && r.Duplicates == 0, r)
 	})
 }
 
@@ -238,5 +238,21 @@ func BenchmarkOverhead(b *testing.B) {
 		_ = p.send(intended)
 		batch, _ := c.receive(r.calls)
 		_ = c.handle(batch)
+	}
+}
+
+func TestAQueueThatKeepsUpIsToldFromOneThatDoesNot(t *testing.T) {
+	for _, c := range []struct {
+		consumers            int
+		duration             time.Duration
+		throughput           float64
+		tooShort, fellBehind bool
+	}{{200, 4 * time.Second, 100, false, false}, {10, 4 * time.Second, 10, false, true}, {200, 1500 * time.Millisecond, 100, true, false}} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := steady
+			cfg.Rate, cfg.HandlerTime, cfg.Consumers, cfg.Duration = 100, time.Second, c.consumers, c.duration
+			r := mustRun(t.Context(), t, newQueue(t, cfg, nil), cfg)
+			expect(t, math.Abs(r.Throughput/c.throughput-1) < 0.05 && r.TooShort == c.tooShort && r.FellBehind == c.fellBehind, r)
+		})
 	}
 }

@@ -18,9 +18,16 @@ type Result struct {
 	Elapsed     time.Duration `json:"elapsed_ns"` // of the sending
 	Interrupted bool          `json:"interrupted"`
 
-	// Messages a second while the sending lasted.
+	// Messages a second while the sending lasted. Throughput leaves out the warm-up:
+	// the longest delay and a batch's handler time.
 	SendRate   float64 `json:"sent_per_second"`
 	Throughput float64 `json:"handled_per_second"`
+
+	// TooShort means that the warm-up took over half of the run, so Throughput is too low.
+	TooShort bool `json:"too_short"`
+	// FellBehind means that more was left at the end of the sending than delays and running
+	// handlers explain. The rest is drained with no handler time, so Latency is too low.
+	FellBehind bool `json:"fell_behind"`
 
 	// Latency runs from when a message was meant to be receivable, which is its
 	// send or intended send plus its delay, to the receive that led to its delete.

@@ -15,6 +15,7 @@ const (
 	tick           = 100 * time.Millisecond
 	interruptGrace = 2 * time.Second // to drain after an interrupt
 	sampleOneIn    = 16
+	smallBody      = 4096            // bytes; a larger one costs far more than reading the clock
 	lossMargin     = 5 * time.Second // beyond every delay and lease, before a message is lost
 )
 
@@ -64,7 +65,7 @@ func Run(ctx context.Context, q leaseq.Interface[string], cfg Config) (Result, e
 	r.start = time.Now()
 	consumed := r.spawn(cfg.Consumers, func(int) error { return r.consume(receiving) })
 	produced := r.spawn(cfg.Producers, r.produce)
-	sending := r.watchSending(ctx)
+	warm, sending := r.watchSending(ctx)
 	r.draining.Store(true)
 	close(r.drain)
 	waitedOut := r.watchDrain(ctx, produced)
@@ -75,7 +76,7 @@ func Run(ctx context.Context, q leaseq.Interface[string], cfg Config) (Result, e
 		r.check(r.sweep()) // which also shows that the queue still answers
 	}
 
-	result := r.result(sending, allocsBefore)
+	result := r.result(warm, sending, allocsBefore)
 	result.Interrupted = ctx.Err() != nil
 	err := ignoring(errGaveUp, context.Cause(r.calls))
 	if waitedOut && err == nil {
@@ -90,7 +91,7 @@ func newRun(q leaseq.Interface[string], cfg Config) *run {
 		Config: cfg, queue: q, filler: newFiller(cfg.BodySize),
 		drain: make(chan struct{}), latency: newHistogram(), lag: newHistogram(),
 	}
-	r.sampled = cfg.InMemory && cfg.Batch == 1 && cfg.Rate == 0 && cfg.Delay == 0 && cfg.HandlerTime == 0
+	r.sampled = cfg.InMemory && cfg.BodySize <= smallBody && cfg.Batch == 1 && cfg.Rate == 0 && cfg.Delay == 0 && cfg.HandlerTime == 0
 	for i := range cfg.Producers {
 		r.ledgers = append(r.ledgers, newLedger((cfg.Backlog+i)/cfg.Producers)) // these add up to Backlog
 	}
@@ -117,16 +118,21 @@ func (r *run) check(err error) {
 	}
 }
 
-// watchSending returns the state at the end of the sending.
-func (r *run) watchSending(ctx context.Context) Progress {
+// watchSending returns the states at the end of the warm-up, or zero if there was none,
+// and at the end of the sending.
+func (r *run) watchSending(ctx context.Context) (warm, end Progress) {
 	for {
 		select {
 		case <-time.After(min(tick, r.Duration-r.now())):
 		case <-ctx.Done():
 		case <-r.calls.Done():
 		}
-		if p := r.observe(); p.Elapsed >= r.Duration || ctx.Err() != nil || r.calls.Err() != nil {
-			return p
+		p := r.observe()
+		if p.Elapsed >= r.Duration || ctx.Err() != nil || r.calls.Err() != nil {
+			return warm, p
+		}
+		if warm.Elapsed == 0 && r.warmUp() > 0 && p.Elapsed >= r.warmUp() {
+			warm = p
 		}
 	}
 }
@@ -191,14 +197,18 @@ func (r *run) progress() Progress {
 	return p
 }
 
-func (r *run) result(sending Progress, allocsBefore uint64) Result {
+func (r *run) result(warm, sending Progress, allocsBefore uint64) Result {
 	r.gauge.sample()
 	end := r.progress()
 	r.gauge.AllocsPerMessage = float64(r.gauge.allocs-allocsBefore) / float64(max(1, end.Sent))
-	seconds := max(sending.Elapsed, 1).Seconds()
+	sendRate := float64(sending.Sent) / max(sending.Elapsed, 1).Seconds()
+	// What a queue that keeps up has on hand, with a twentieth of the run to spare.
+	stay := r.warmUp().Seconds()/(1-r.FailureRate) + sending.Elapsed.Seconds()/20
+	onHand := sendRate*stay + float64((r.Producers+r.Consumers)*r.Batch)
 	return Result{
 		Config: r.Config, Elapsed: sending.Elapsed,
-		SendRate: float64(sending.Sent) / seconds, Throughput: float64(sending.Handled) / seconds,
+		SendRate: sendRate, Throughput: float64(sending.Handled-warm.Handled) / max(sending.Elapsed-warm.Elapsed, 1).Seconds(),
+		TooShort: sending.Elapsed < 2*r.warmUp(), FellBehind: float64(sending.Sent-sending.Handled) > onHand,
 		Latency: r.latency.percentiles(), SendLag: r.lag.percentiles(), BacklogFull: r.backlogFull.Load(),
 		Sent: end.Sent, Handled: end.Handled, Unfinished: end.Sent - end.Handled,
 		Failures: r.failures.Load(), Duplicates: r.duplicates.Load(), Corrupt: r.corrupt.Load(),

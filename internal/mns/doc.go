@@ -6,7 +6,7 @@ package mns
 // Values that every exchange carries.
 const (
 	Version     = "2015-06-06"
-	Namespace   = "http://mns.aliyuncs.com/doc/v1" // the Java SDK fails on a trailing slash
+	namespace   = "http://mns.aliyuncs.com/doc/v1" // the Java SDK fails on a trailing slash
 	ContentType = "text/xml;charset=utf-8"
 )
 
@@ -14,7 +14,7 @@ const (
 const (
 	HeaderVersion       = "x-mns-version"
 	HeaderRequestID     = "x-mns-request-id"
-	HeaderDate          = "x-mns-date"
+	headerDate          = "x-mns-date"
 	HeaderPrefix        = "x-mns-prefix"
 	HeaderRetNumber     = "x-mns-ret-number"
 	HeaderMarker        = "x-mns-marker"

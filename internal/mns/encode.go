@@ -12,7 +12,7 @@ type Document interface {
 // character that XML cannot carry becomes U+FFFD, so the caller must first pass
 // users' text through [CheckText].
 func Append(dst []byte, doc Document) []byte {
-	b := buffer(dst).raw(`<?xml version="1.0" encoding="UTF-8"?><`).raw(doc.root()).raw(` xmlns="` + Namespace + `">`)
+	b := buffer(dst).raw(`<?xml version="1.0" encoding="UTF-8"?><`).raw(doc.root()).raw(` xmlns="` + namespace + `">`)
 	return doc.appendContent(b).close(doc.root())
 }
 

@@ -7,7 +7,7 @@ const (
 	MaxBatch         = 16
 	MaxBodySize      = 65536 // of one body, and of all the bodies of a batch
 	MaxQueues        = 1000
-	MaxQueueName     = 120
+	maxQueueName     = 120
 	MaxProperties    = 50
 	MaxPropertyName  = 256
 	MaxPropertyValue = 4096
@@ -38,8 +38,8 @@ func (r Range) Check(field string, n int) error {
 
 // CheckQueueName returns the error that the service gives for name, if any.
 func CheckQueueName(name string) error {
-	if name == "" || len(name) > MaxQueueName {
-		return Errorf(QueueNameLengthError, "the queue name is %d bytes long; it must be from 1 to %d", len(name), MaxQueueName)
+	if name == "" || len(name) > maxQueueName {
+		return Errorf(QueueNameLengthError, "the queue name is %d bytes long; it must be from 1 to %d", len(name), maxQueueName)
 	}
 	if name[0] == '-' || !alphanumericOr("-", name) {
 		return Errorf(InvalidQueueName, "queue name %q must be letters, digits and hyphens, and not start with a hyphen", name)

@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// MaxClockSkew is how far a request's date may be from the server's real time.
-const MaxClockSkew = 15 * time.Minute
+// maxClockSkew is how far a request's date may be from the server's real time.
+const maxClockSkew = 15 * time.Minute
 
 // Sign sets the Authorization header of r. Set the others first, with
 // Header.Set: it covers Date, Content-Type, Content-MD5 and every x-mns-* header.
@@ -51,15 +51,15 @@ func date(h http.Header) string { return cmp.Or(h.Get("X-Mns-Date"), h.Get("Date
 
 func checkDate(date string, now time.Time) error {
 	if date == "" {
-		return Errorf(MissingDateHeader, "the request has neither a Date nor an %s header", HeaderDate)
+		return Errorf(MissingDateHeader, "the request has neither a Date nor an %s header", headerDate)
 	}
 	// RFC 1123 allows a day of one digit, and a numeric zone.
 	t, err := time.Parse("Mon, 2 Jan 2006 15:04:05 -0700", zoneNames.Replace(date))
 	if err != nil {
 		return Errorf(InvalidDateHeader, "the date %.64q is not of the form %q", date, http.TimeFormat)
 	}
-	if now.Sub(t).Abs() > MaxClockSkew {
-		return Errorf(TimeExpired, "the date %.64q is more than %v from the server's, %s", date, MaxClockSkew, now.UTC().Format(http.TimeFormat))
+	if now.Sub(t).Abs() > maxClockSkew {
+		return Errorf(TimeExpired, "the date %.64q is more than %v from the server's, %s", date, maxClockSkew, now.UTC().Format(http.TimeFormat))
 	}
 	return nil
 }

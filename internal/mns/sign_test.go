@@ -38,7 +38,7 @@ func TestVerifyNamesWhatIsWrong(t *testing.T) {
 		{"Date", "Mon, 2 Mar 2026 10:15:00 GMT", true, ""},
 		{"Date", "Mon, 02 Mar 2026 17:45:00 +0800", true, ""},
 		{"Date", "Mon, 02 Mar 2026 10:15:01 GMT", true, TimeExpired},
-		{HeaderDate, "Mon, 02 Mar 2026 09:44:59 GMT", true, TimeExpired},
+		{headerDate, "Mon, 02 Mar 2026 09:44:59 GMT", true, TimeExpired},
 		{"Date", "Mon, 02 Mar 0001 10:00:00 GMT", true, TimeExpired},
 		{"Date", "", true, MissingDateHeader},
 		{"Date", "today", true, InvalidDateHeader},
