@@ -124,8 +124,8 @@ func (q *Queue[T]) Config() Config { return *q.config.Load() }
 //
 // Leases, delays and waits that have begun keep their deadlines. Retention and
 // DedupWindow apply at once to what is stored, and turning Retention on visits
-// every message. A lower MaxMessages drops nothing,
-// and a lower MaxDequeueCount takes effect on a message when its next lease ends.
+// every message. A lower MaxMessages drops nothing, and a lower MaxDequeueCount
+// takes effect on a message when its next lease ends.
 func (q *Queue[T]) Reconfigure(cfg Config) error {
 	if cfg.Clock != nil && !q.clock.is(cfg.Clock) {
 		return fmt.Errorf("%w: Clock cannot change; pass the queue's own, or nil", ErrInvalidArgument)

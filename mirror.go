@@ -16,7 +16,7 @@ import (
 // numbers and not states, so that many changes to one message cost one write.
 // Its methods do nothing on a nil log.
 type changeLog struct {
-	dirty       bool // the current critical section changed something
+	dirty       bool // the next unlock must wait for a commit
 	purged      bool
 	touched     []uint64
 	bodies      [][]byte // encoded, of the newest len(bodies) messages

@@ -4,10 +4,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/leaseq/leaseq/internal/disk"
 )
 
 // A new file is built under its name, this, and some digits.
@@ -51,25 +52,17 @@ func format(path string) error {
 // finishCreating removes the drafts that crashes have left, and syncs the file's name.
 // It falls to whoever first uses the file, since its creator may not have got this far.
 func finishCreating(path string) error {
-	dirName, name := split(path)
-	dir, err := os.Open(dirName)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	siblings, err := dir.Readdirnames(0)
+	dir, name := split(path)
+	siblings, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
 	for _, sibling := range siblings {
-		if digits, ok := strings.CutPrefix(sibling, name+draftInfix); ok && digits != "" && strings.Trim(digits, "0123456789") == "" {
-			_ = os.Remove(dirName + sibling) // a rival may just have removed its own
+		if digits, ok := strings.CutPrefix(sibling.Name(), name+draftInfix); ok && digits != "" && strings.Trim(digits, "0123456789") == "" {
+			_ = os.Remove(dir + sibling.Name()) // a rival may just have removed its own
 		}
 	}
-	if runtime.GOOS == "windows" { // it cannot sync a directory that is open for reading
-		return nil
-	}
-	return dir.Sync()
+	return disk.SyncDir(dir)
 }
 
 // split returns a directory that ends in a separator. It is not cleaned, which would misread "link/..".

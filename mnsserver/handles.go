@@ -15,7 +15,7 @@ var errNoHandle = mns.Errorf(mns.MissingReceiptHandle, "the request has no %s", 
 // receiptOf reads a handle. A malformed one gives the zero Receipt, which the
 // queue refuses as it does any other that is not of its kind.
 func receiptOf(handle string) (r leaseq.Receipt) {
-	if r.UnmarshalText([]byte(strings.TrimSpace(handle))) != nil {
+	if r.UnmarshalText([]byte(handle)) != nil {
 		return leaseq.Receipt{}
 	}
 	return r

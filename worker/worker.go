@@ -31,8 +31,8 @@ const (
 // Passing errors of the queue are logged and retried. A lasting one
 // ([leaseq.ErrClosed], [leaseq.ErrQueueNotFound], [leaseq.ErrDenied],
 // [leaseq.ErrStorage]) cancels the handlers as soon as a call meets it, and Run
-// returns it. Work left unfinished at shutdown is reported in an [*AbandonedError], and a bad
-// argument as [leaseq.ErrInvalidArgument].
+// returns it. Work left unfinished at shutdown is reported in an
+// [*AbandonedError], and a bad argument as [leaseq.ErrInvalidArgument].
 func Run[T any](ctx context.Context, q leaseq.Interface[T], handle func(context.Context, leaseq.Message[T]) error, cfg Config) error {
 	local, isLocal := q.(*leaseq.Queue[T])
 	switch {

@@ -9,13 +9,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
 	"github.com/leaseq/leaseq/durable"
+	"github.com/leaseq/leaseq/internal/disk"
 	"github.com/leaseq/leaseq/mnsserver"
 )
 
@@ -130,7 +130,7 @@ func (d *dataDir) parseInfo(folder string, text []byte) (mnsserver.QueueInfo, er
 func (d *dataDir) Open(name string, cfg leaseq.Config) (*leaseq.Queue[string], error) {
 	folder := d.folder(name)
 	if !exists(folder, infoName) {
-		if err := cmp.Or(makeDir(folder), os.WriteFile(filepath.Join(folder, draftName), nil, 0o600), syncDir(folder)); err != nil {
+		if err := cmp.Or(makeDir(folder), os.WriteFile(filepath.Join(folder, draftName), nil, 0o600), disk.SyncDir(folder)); err != nil {
 			return nil, err
 		}
 	}
@@ -159,7 +159,7 @@ func (d *dataDir) Save(info mnsserver.QueueInfo) error {
 	if err := os.Rename(draft.Name(), path); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(path))
+	return disk.SyncDir(filepath.Dir(path))
 }
 
 func (d *dataDir) Remove(name string) error {
@@ -169,7 +169,7 @@ func (d *dataDir) Remove(name string) error {
 	if err := os.Rename(d.folder(name), filepath.Join(d.path, trashName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := syncDir(d.path); err != nil {
+	if err := disk.SyncDir(d.path); err != nil {
 		return err
 	}
 	return d.emptyTrash()
@@ -191,16 +191,5 @@ func makeDir(path string) error {
 	if err := os.Mkdir(path, 0o700); err != nil {
 		return err
 	}
-	return syncDir(parent)
-}
-
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // it cannot sync a directory
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.SyncDir(parent)
 }

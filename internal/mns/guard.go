@@ -46,7 +46,8 @@ func (g *guard) Token() (xml.Token, error) {
 			return nil, g.malformed("there is text outside the root element")
 		}
 		raw := g.data[from:g.source.InputOffset()]
-		if g.empty = g.empty && len(t) == 0; g.verbatim && bytes.ContainsRune(t, '\uFFFD') && refersToSurrogate(raw) {
+		g.empty = g.empty && len(t) == 0
+		if g.verbatim && bytes.ContainsRune(t, '\uFFFD') && refersToSurrogate(raw) {
 			return nil, g.malformed(g.last + " refers to a UTF-16 surrogate; write the character itself, or one reference to it")
 		}
 		if g.verbatim && bytes.IndexByte(raw, '\r') >= 0 {
