@@ -1,7 +1,6 @@
 package leaseq
 
 import (
-	"reflect"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -9,63 +8,74 @@ import (
 	"github.com/leaseq/leaseq/internal/index"
 )
 
-// instant is queue time: nanoseconds on the monotonic clock since the queue was made.
+// instant is queue time, in nanoseconds since the queue was created. It follows the
+// monotonic clock while the queue is open, and the wall clock while it is closed.
 type instant = index.Instant
 
 const never = index.Never
 
-// The wall clock can be stepped, and the monotonic one stops while a machine sleeps.
+// The wall clock can be stepped, and the monotonic clock stops while a machine sleeps.
+// Both look the same to a queue, which finds out by comparing the two.
 const (
-	wallCheckInterval = time.Second           // how often the two are compared
-	wallTolerance     = 10 * time.Millisecond // less than this is noise from reading them apart
+	wallTolerance = 10 * time.Millisecond // a smaller difference is noise from reading them one after the other
+
+	slowWallCheck = time.Second      // how often calls compare them
+	fastWallCheck = time.Millisecond // the same, once a message depends on the time of day
+	wallWakeUp    = 30 * time.Second // how often the timer does, while such a message is waiting
+
+	// latestTimeOfDay leaves room for a step of decades without overflow.
+	latestTimeOfDay = never - instant(50*365*24*time.Hour)
 )
 
-// A mock can move between two readings, which are then taken again. The tries are
-// few, because a wrapper around the real clock always moves.
+// A mock clock can move between two readings, which are then taken again. There are
+// only a few tries, because a wrapper around the real clock always moves.
 const readTries = 3
 
 // queueClock turns a Clock into queue time, and owns the queue's one timer.
 type queueClock struct {
-	source clock.Clock
-	real   bool      // source is the system's clock
-	start  time.Time // the reading at instant 0
-	onFire func()
+	source      clock.Clock
+	isReal      bool      // source is the system's clock
+	canStep     bool      // its wall clock can part from its monotonic one
+	start       time.Time // the reading when the queue was opened
+	startsAt    instant   // the queue time of that reading
+	firstOrigin time.Time // origin at that reading; times of day count from here
+	onTimer     func()
 
 	// The queue's lock guards the rest.
-	now       instant   // never runs backwards
-	origin    time.Time // instant 0 as the wall clock would now tell it
-	nextCheck instant   // when to correct origin
-	timer     *clock.Timer
-	timerAt   instant // never, if there is no timer
+	now           instant   // never runs backwards
+	origin        time.Time // instant 0, as the wall clock would tell it now
+	wallCheckGap  time.Duration
+	nextWallCheck instant
+	timer         *clock.Timer
+	timerAt       instant // never, if there is no timer
 }
 
-func newQueueClock(source clock.Clock, onFire func()) queueClock {
+func newQueueClock(source clock.Clock, onTimer func()) queueClock {
 	start := source.Now()
+	_, isMock := source.(*clock.Mock)
+	isReal := source == realClock
+	inBubble := isReal && start == start.Round(0) // synctest gives no monotonic readings
 	return queueClock{
-		source: source, real: isRealClock(source), start: start, onFire: onFire,
-		origin: start, timerAt: never,
+		source: source, isReal: isReal, canStep: !isMock && !inBubble, start: start, firstOrigin: start, onTimer: onTimer,
+		origin: start, wallCheckGap: slowWallCheck, timerAt: never,
 	}
 }
 
-func isRealClock(c clock.Clock) bool { return reflect.TypeOf(c) == reflect.TypeOf(clock.New()) }
-
-// is reports whether other is this clock. Unlike ==, it cannot panic.
-func (c *queueClock) is(other clock.Clock) bool {
-	if !reflect.ValueOf(other).Comparable() {
-		return reflect.TypeOf(other) == reflect.TypeOf(c.source)
-	}
-	return other == c.source || c.real && isRealClock(other)
+// resumeAt sets the queue time of a restored queue, before its first call.
+func (c *queueClock) resumeAt(now instant) {
+	c.origin = c.start.Add(-time.Duration(now))
+	c.firstOrigin, c.startsAt, c.now, c.nextWallCheck = c.origin, now, now, now
 }
 
-// read needs no lock. A mock can make it run backwards.
+// read returns the queue time, and needs no lock. A mock can make it run backwards.
 func (c *queueClock) read() instant {
-	if c.real {
-		return instant(time.Since(c.start))
+	if c.isReal {
+		return c.startsAt + instant(time.Since(c.start))
 	}
-	return min(instant(c.source.Since(c.start)), never-1)
+	return min(c.startsAt.Add(c.source.Since(c.start)), never-1)
 }
 
-// refresh moves now on if it has grown old enough to eat into new leases, and reports whether it did.
+// refresh moves now on if it has grown old enough to shorten new leases, and reports whether it did.
 func (c *queueClock) refresh() bool {
 	reading := c.read()
 	if reading <= c.now.Add(100*time.Microsecond) {
@@ -75,11 +85,57 @@ func (c *queueClock) refresh() bool {
 	return true
 }
 
-// readWall is read, together with the wall-clock time of the same moment.
-func (c *queueClock) readWall() (reading instant, wall time.Time) {
-	if c.real {
+// time returns t as the wall clock would tell it now.
+func (c *queueClock) time(t instant) time.Time { return c.origin.Add(time.Duration(t)) }
+
+// timeOfDay returns the deadline that comes when the wall clock shows t. It needs no lock.
+func (c *queueClock) timeOfDay(t time.Time) deadline {
+	return deadline{min(instant(t.Round(0).Sub(c.firstOrigin)), latestTimeOfDay), true}
+}
+
+// timeOf returns what the wall clock will show at d.
+func (c *queueClock) timeOf(d deadline) time.Time {
+	if d.onWallClock {
+		return c.firstOrigin.Round(0).Add(time.Duration(d.at))
+	}
+	return c.time(d.at)
+}
+
+// wallShift returns how far the wall clock had been stepped at the last check.
+func (c *queueClock) wallShift() time.Duration { return c.origin.Round(0).Sub(c.firstOrigin) }
+
+// unixOffset returns Unix time minus queue time, as of the last check.
+func (c *queueClock) unixOffset() int64 { return unixNanos(c.origin) }
+
+// unixNanos is t.UnixNano, except that it saturates.
+func unixNanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
+
+// watchWall makes calls notice a step of the wall clock at once. The real clock is
+// still read only once in fastWallCheck, which is too short to sleep through unnoticed.
+func (c *queueClock) watchWall() {
+	if !c.canStep {
+		return
+	}
+	c.wallCheckGap, c.nextWallCheck = 0, c.now
+	if c.isReal {
+		c.wallCheckGap = fastWallCheck
+	}
+}
+
+// checkWall corrects origin if the wall clock has been stepped.
+func (c *queueClock) checkWall() {
+	reading, wall := c.readBoth()
+	origin := wall.Add(-time.Duration(reading))
+	if origin.Round(0).Sub(c.origin).Abs() > wallTolerance {
+		c.origin, c.nextWallCheck = origin, c.now // the next call passes the step on to the store, if this one does not
+	}
+}
+
+// readBoth returns the queue time and the wall-clock time of one moment.
+func (c *queueClock) readBoth() (reading instant, wall time.Time) {
+	if c.isReal {
 		wall = time.Now()
-		return instant(wall.Sub(c.start)), wall
+		return c.startsAt + instant(wall.Sub(c.start)), wall
 	}
 	for range readTries {
 		before := c.read()
@@ -90,49 +146,34 @@ func (c *queueClock) readWall() (reading instant, wall time.Time) {
 	return reading, wall
 }
 
-func (c *queueClock) time(t instant) time.Time { return c.origin.Add(time.Duration(t)) }
-
-// checkWall moves origin if the wall clock has shifted against the monotonic one,
-// and reports whether it did.
-func (c *queueClock) checkWall() (shifted bool) {
-	c.nextCheck = c.now.Add(wallCheckInterval)
-	reading, wall := c.readWall()
-	origin := wall.Add(-time.Duration(reading))
-	if shifted = origin.Round(0).Sub(c.origin.Round(0)).Abs() > wallTolerance; shifted {
-		c.origin = origin
-	}
-	return shifted
-}
-
-// wakeBy makes sure that onFire runs no later than deadline, or returns false if
-// that has passed. An earlier timer is left alone: firing for nothing is cheaper
-// than re-arming at every call.
-func (c *queueClock) wakeBy(deadline instant) bool {
-	if deadline >= c.timerAt {
+// wakeBy makes sure that onTimer runs no later than the given time, or returns false
+// if that has passed. It leaves an earlier timer alone, because firing for nothing is
+// cheaper than setting the timer at every call.
+func (c *queueClock) wakeBy(at instant) bool {
+	if at >= c.timerAt {
 		return true
 	}
-	// A mock that moves between the reading and the arming makes the timer late by as much.
+	// If a mock moves between the reading and AfterFunc, the timer is late by as much, and is set again.
 	reading := c.read()
 	for range readTries {
-		if reading >= deadline {
+		if reading >= at {
 			break
 		}
 		c.stopTimer()
-		wait := time.Duration(deadline.Add(-time.Duration(reading)))
-		c.timer, c.timerAt = c.source.AfterFunc(wait, c.onFire), deadline
-		armed := reading
-		if c.real {
+		c.timer, c.timerAt = c.source.AfterFunc(time.Duration(at.Add(-time.Duration(reading))), c.onTimer), at
+		before := reading
+		if c.isReal {
 			break
 		}
-		if reading = c.read(); reading == armed {
+		if reading = c.read(); reading == before {
 			break
 		}
 	}
-	if reading >= deadline {
+	if reading >= at {
 		c.stopTimer()
 		c.now = max(c.now, reading)
 	}
-	return reading < deadline
+	return reading < at
 }
 
 func (c *queueClock) stopTimer() {
@@ -140,4 +181,68 @@ func (c *queueClock) stopTimer() {
 		c.timer.Stop()
 	}
 	c.timer, c.timerAt = nil, never
+}
+
+// catchUpLocked brings the store and the waiters to the present. The result is the
+// same however late the timer fires.
+func (q *Queue[T]) catchUpLocked() {
+	c := &q.clock
+	if c.now >= c.nextWallCheck {
+		c.nextWallCheck = c.now.Add(c.wallCheckGap)
+		c.checkWall()
+	}
+	q.store.markEventsTimed(true)
+	// Nobody knows when, since the last check, the wall clock was stepped. So that no message comes
+	// due or expires too early, a step back counts from the start, and a step forward from the end.
+	shift := c.wallShift()
+	q.store.lowerWallShift(shift)
+	for range readTries {
+		for stop := q.nextStopLocked(); stop <= c.now; stop = q.nextStopLocked() {
+			if q.store.advance(stop); q.receivers.len > 0 && q.store.canDeliver() {
+				c.refresh() // their leases count from now, however long catching up has taken
+			}
+			q.serveLocked()
+			q.timeOutReceiversLocked(stop)
+		}
+		if q.store.advance(c.now); !c.refresh() {
+			break
+		}
+	}
+	q.store.advance(c.now)
+	q.store.setWallShift(shift)
+	q.store.advance(c.now)
+	q.serveLocked()
+	q.store.markEventsTimed(false)
+}
+
+// nextStopLocked returns the next instant that catching up must not skip. That is the end
+// of a wait, or a change that may end a Drain, or show a receiver a message that later expires.
+func (q *Queue[T]) nextStopLocked() instant {
+	if q.drainers.len > 0 || q.receivers.len > 0 && q.config.Load().Retention > 0 {
+		return min(q.timeouts.Next(), q.store.quietUntil())
+	}
+	return q.timeouts.Next()
+}
+
+// setTimerLocked sets the timer for the next change, if a waiter or OnEvent must hear of
+// it. Otherwise the next call catches up.
+func (q *Queue[T]) setTimerLocked() {
+	for q.closedErr == nil && (q.waiting > 0 || q.config.Load().OnEvent != nil) {
+		next := min(q.store.quietUntil(), q.timeouts.Next())
+		if q.clock.canStep && q.store.count(scheduled) > 0 {
+			next = min(next, q.clock.now.Add(wallWakeUp))
+		}
+		if q.clock.wakeBy(next) {
+			return
+		}
+		q.catchUpLocked()
+	}
+}
+
+// onTimer is only a hint to look at the time: it may run late, twice, or after Stop.
+func (q *Queue[T]) onTimer() {
+	if q.lock() == nil {
+		q.clock.stopTimer()
+		_ = q.unlock(nil) // the callers who wait for a failed commit get its error themselves
+	}
 }

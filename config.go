@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/benbjohnson/clock"
+
+	"github.com/leaseq/leaseq/internal/limits"
 )
 
 // Config sets up a queue. The zero Config works, and never drops a message.
@@ -18,12 +20,12 @@ type Config struct {
 	// Delay holds back messages sent without [WithDelay] or [WithDeliveryTime].
 	Delay time.Duration
 
-	// PollingWait is how long a receive without [WithWait] waits before it gives
+	// PollingWait is how long a receive without [WithWait] waits before it returns
 	// [ErrEmpty]. 0 means until its context ends.
 	PollingWait time.Duration
 
-	// Retention drops a message, whatever its state, this long after it could
-	// first be received. 0 keeps messages until they are deleted.
+	// Retention drops a message this long after it could first be received, even if it is
+	// leased, waiting for a retry or Dead by then. 0 keeps messages until they are deleted.
 	Retention time.Duration
 
 	// Limits bounds the arguments of each call.
@@ -33,27 +35,30 @@ type Config struct {
 	Clock clock.Clock
 
 	// MaxMessages is the capacity, over all states, Dead included. A send to a full
-	// queue waits for room unless it has [FailIfFull]. 0 means unbounded.
+	// queue waits for room unless it has [FailIfFull] or a [HandlerContext].
+	// 0 means no limit.
 	MaxMessages int
 
-	// MaxDequeueCount is how many deliveries a message gets: when the last one's
-	// lease ends, the message is [Dead]. 0 means no limit.
+	// MaxDequeueCount is how many attempts a message gets. When the last one fails or
+	// its lease lapses, the message is [Dead]. 0 means no limit.
 	MaxDequeueCount int
 
-	// DedupWindow keeps a dedup key until this long after its send, even if the
-	// message is gone sooner. With 0 a key is held only while its message is stored.
+	// DedupWindow keeps a dedup key taken until this long after its send, even if the
+	// message is deleted or Dead sooner. With 0 the key is free as soon as that happens.
 	DedupWindow time.Duration
 
-	// OnEvent, if set, hears every transition. It runs outside the queue's lock and
+	// OnEvent, if set, is called for every transition. It runs outside the queue's lock and
 	// may call the queue, but a send from it needs [FailIfFull] if there is a capacity.
-	// It runs on the goroutine of the call or timer that made the transition, though never
-	// on that of Stats or Messages. So it must be safe for concurrent use, and events of
-	// different calls can arrive out of order.
+	//
+	// A call runs it for the transitions that the call makes, before it returns. Those that
+	// time makes, such as the end of a delay, may be reported on any goroutine, but never
+	// within a call that only looks. So OnEvent must be safe for concurrent use, and events
+	// can arrive out of order. A panic in it is recovered, and written to the standard logger.
 	OnEvent func(Event)
 }
 
-// Limits bounds the arguments of each call. A zero field takes the limit of the
-// hosted service, so that a test finds what production would refuse for its size.
+// Limits bounds the arguments of each call. A zero field takes the limit that the hosted
+// service documents. Only bodies that are strings or byte slices are measured.
 type Limits struct {
 	BatchSize         int           // messages or receipts in one batch; 16
 	BodySize          int           // bytes in a string or byte-slice body, of a named type too; 65,536
@@ -65,30 +70,22 @@ type Limits struct {
 	AttributeValue    int           // bytes in an attribute's value; 4,096
 }
 
-const (
-	bestPriority    = 1
-	defaultPriority = 8
-	worstPriority   = 16
+var realClock = clock.New()
 
-	serviceBodySize = 64 << 10
-	maxKeySize      = 1024 // bytes in a group or a dedup key
-	maxReasonSize   = 4096 // bytes kept of the reason for a dead letter
-)
-
-// resolved returns c with its defaults filled in, or the first fault in it.
-func (c Config) resolved() (*Config, error) {
+// resolve returns c with its defaults filled in, or an error for the first field that is out of range.
+func (c Config) resolve() (*Config, error) {
 	l := &c.Limits
-	l.BatchSize = cmp.Or(l.BatchSize, 16)
-	l.BodySize = cmp.Or(l.BodySize, serviceBodySize)
-	l.BatchBytes = cmp.Or(l.BatchBytes, max(serviceBodySize, l.BodySize))
-	l.Delay = cmp.Or(l.Delay, 7*24*time.Hour)
-	l.VisibilityTimeout = cmp.Or(l.VisibilityTimeout, 12*time.Hour)
-	l.Attributes = cmp.Or(l.Attributes, 50)
-	l.AttributeName = cmp.Or(l.AttributeName, 256)
-	l.AttributeValue = cmp.Or(l.AttributeValue, 4096)
-	c.VisibilityTimeout = cmp.Or(c.VisibilityTimeout, min(30*time.Second, l.VisibilityTimeout))
+	l.BatchSize = cmp.Or(l.BatchSize, limits.BatchSize)
+	l.BodySize = cmp.Or(l.BodySize, limits.BodySize)
+	l.BatchBytes = cmp.Or(l.BatchBytes, max(limits.BodySize, l.BodySize))
+	l.Delay = cmp.Or(l.Delay, limits.Delay)
+	l.VisibilityTimeout = cmp.Or(l.VisibilityTimeout, limits.VisibilityTimeout)
+	l.Attributes = cmp.Or(l.Attributes, limits.Attributes)
+	l.AttributeName = cmp.Or(l.AttributeName, limits.AttributeName)
+	l.AttributeValue = cmp.Or(l.AttributeValue, limits.AttributeValue)
+	c.VisibilityTimeout = cmp.Or(c.VisibilityTimeout, min(limits.DefaultVisibilityTimeout, l.VisibilityTimeout))
 	if c.Clock == nil {
-		c.Clock = clock.New()
+		c.Clock = realClock
 	}
 	if v := reflect.ValueOf(c.Clock); v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, fmt.Errorf("%w: Clock is a nil %T", ErrInvalidArgument, c.Clock)
@@ -112,6 +109,10 @@ func (c Config) resolved() (*Config, error) {
 	)
 }
 
+func (c *Config) policy() policy {
+	return policy{retention: c.Retention, dedupWindow: c.DedupWindow, maxDequeues: c.MaxDequeueCount, buffersEvents: c.OnEvent != nil}
+}
+
 func (l *Limits) checkBatchSize(n int) error {
 	return checkRange("the batch size", n, 1, l.BatchSize)
 }
@@ -119,23 +120,19 @@ func (l *Limits) checkBatchSize(n int) error {
 // Config returns the queue's configuration, with every default filled in.
 func (q *Queue[T]) Config() Config { return *q.config.Load() }
 
-// Reconfigure replaces the whole configuration of a live queue; to change one
-// field, start from [Queue.Config]. The clock cannot change, and nil keeps it.
+// Reconfigure replaces the whole configuration of a live queue, and reads cfg as [New] does.
+// To change one field, start from [Queue.Config]. The clock cannot change, and nil keeps it.
 //
 // Leases, delays and waits that have begun keep their deadlines. Retention and
 // DedupWindow apply at once to what is stored, and turning Retention on visits
 // every message. A lower MaxMessages drops nothing, and a lower MaxDequeueCount
 // takes effect on a message when its next lease ends.
 func (q *Queue[T]) Reconfigure(cfg Config) error {
-	if cfg.Clock != nil && !q.clock.is(cfg.Clock) {
+	if cfg.Clock != nil && !sameClock(cfg.Clock, q.clock.source) {
 		return fmt.Errorf("%w: Clock cannot change; pass the queue's own, or nil", ErrInvalidArgument)
 	}
 	cfg.Clock = q.clock.source
-	if old := q.config.Load().Limits; cfg.Limits.BodySize > old.BatchBytes &&
-		cfg.Limits.BatchBytes == old.BatchBytes && old.BatchBytes == max(serviceBodySize, old.BodySize) {
-		cfg.Limits.BatchBytes = 0 // Config had filled in the default, which follows BodySize
-	}
-	resolved, err := cfg.resolved()
+	resolved, err := cfg.resolve()
 	if err != nil {
 		return err
 	}
@@ -143,6 +140,12 @@ func (q *Queue[T]) Reconfigure(cfg Config) error {
 		return err
 	}
 	q.config.Store(resolved)
-	q.store.configure(resolved)
+	q.store.setPolicy(resolved.policy())
 	return q.unlock(nil)
+}
+
+// sameClock is a == b. That panics for two values of one type that is not comparable, and they count as the same.
+func sameClock(a, b clock.Clock) (same bool) {
+	defer func() { same = recover() != nil || same }()
+	return a == b
 }

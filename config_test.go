@@ -1,6 +1,7 @@
 package leaseq_test
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 	"strings"
@@ -151,12 +152,12 @@ func TestTheClockCannotChange(t *testing.T) {
 	check(t, q.Reconfigure(q.Config()))
 }
 
-func TestTheDefaultLimitOnABatchFollowsAReconfiguredBodySize(t *testing.T) {
-	for batchBytes, want := range map[int]int{0: 1 << 20, 100: 100} {
-		q := newQueue(t, leaseq.Config{Limits: leaseq.Limits{BatchBytes: batchBytes}})
-		cfg := q.Config()
-		cfg.Limits.BodySize = 1 << 20
+func TestReconfigureReadsAConfigAsNewDoes(t *testing.T) {
+	for _, batchBytes := range []int{0, 100, 65536} {
+		cfg := leaseq.Config{Limits: leaseq.Limits{BodySize: 1 << 20, BatchBytes: batchBytes}}
+		q := newQueue(t, leaseq.Config{})
 		check(t, q.Reconfigure(cfg))
-		equal(t, q.Config().Limits.BatchBytes, want)
+		equal(t, q.Config().Limits, newQueue(t, cfg).Config().Limits)
+		equal(t, q.Config().Limits.BatchBytes, cmp.Or(batchBytes, 1<<20))
 	}
 }

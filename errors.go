@@ -2,13 +2,12 @@ package leaseq
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strings"
 )
 
-// Test for these with [errors.Is]; most come wrapped with the detail.
+// Test for these errors with [errors.Is]. Most are returned wrapped, with the details.
 var (
 	// ErrEmpty means that there was no message to peek at, or to receive within the wait.
 	ErrEmpty = errors.New("leaseq: no message available")
@@ -20,14 +19,20 @@ var (
 	ErrInvalidReceipt = errors.New("leaseq: invalid receipt")
 	// ErrStaleReceipt means that a receipt has lapsed, was replaced or used, or is another queue's.
 	ErrStaleReceipt = errors.New("leaseq: stale receipt")
-	// ErrFull means that a send found no room and either may not wait or would wait for ever.
+	// ErrCancelled is the ErrStaleReceipt for a lease whose message was removed by Cancel.
+	// From ChangeVisibility it also means that the message's group will wait for that long,
+	// and that the same receipt still stands for the lease. Any other call lets the group go on.
+	ErrCancelled = fmt.Errorf("%w: the message was cancelled", ErrStaleReceipt)
+	// ErrSuspect means that a receive with [RefuseSuspects] has met one.
+	ErrSuspect = errors.New("leaseq: the next message may have crashed its last consumer, and has one attempt left")
+	// ErrFull means that a send found no room, and either may not wait or would wait forever.
 	ErrFull = errors.New("leaseq: queue is full")
 	// ErrNotFound means that the queue holds no such message.
 	ErrNotFound = errors.New("leaseq: message not found")
-	// ErrInFlight means that the message is leased, so only its holder may change it.
+	// ErrInFlight means that the message is leased, so only its holder may change it. Cancel works all the same.
 	ErrInFlight = errors.New("leaseq: message is in flight")
-	// ErrStorage means that a durable queue could not write. The calls concerned may
-	// or may not have taken effect, and the queue refuses all others until reopened.
+	// ErrStorage means that a durable queue could not write. The calls that were waiting
+	// for that write may or may not have taken effect. The queue refuses all others until it is reopened.
 	ErrStorage = errors.New("leaseq: storage failed")
 	// ErrQueueNotFound means that a remote queue does not exist.
 	ErrQueueNotFound = errors.New("leaseq: queue not found")
@@ -35,7 +40,7 @@ var (
 	ErrDenied = errors.New("leaseq: access denied")
 )
 
-// BatchError reports a batch of which some entries failed; the others took effect.
+// BatchError reports a batch in which some entries failed. The others took effect.
 // [errors.Is] and [errors.As] see the entries' errors through it.
 type BatchError struct {
 	Errs []error // one for each input, nil where it succeeded
@@ -107,11 +112,9 @@ func checkNotNegative[N ~int | ~int64](field string, value N) error {
 	return nil
 }
 
-var errNilContext = fmt.Errorf("%w: the context is nil", ErrInvalidArgument)
-
-func checkContext(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
+func checkPositive(field string, value int) error {
+	if value < 1 {
+		return fmt.Errorf("%w: %s is %d; it must be 1 or more", ErrInvalidArgument, field, value)
 	}
-	return ctx.Err()
+	return nil
 }

@@ -5,8 +5,11 @@ import (
 	"time"
 )
 
-// Interface is the nine message operations of MNS. [Queue] and the hosted client
-// both implement it; the methods are described on Queue.
+// Interface is the nine message operations of MNS. [Queue] and the hosted client both
+// implement it, and Queue documents the methods.
+//
+// To implement it elsewhere, read options with [SendSettings] and [ReceiveSettings], make
+// IDs and receipts with [ParseID] and [ParseReceipt], and test with leaseqtest.Conformance.
 type Interface[T any] interface {
 	Send(ctx context.Context, body T, opts ...SendOption) (Sent, error)
 	SendBatch(ctx context.Context, msgs []Outgoing[T]) ([]Sent, error)
@@ -19,27 +22,86 @@ type Interface[T any] interface {
 	ChangeVisibility(ctx context.Context, r Receipt, d time.Duration) (Lease, error)
 }
 
-// Configured is an [Interface] that can tell its clock, timeouts and limits.
-// A wrapper forwards it, and returns the zero Config if its queue cannot.
+// Configured is an [Interface] that can report its clock, timeouts and limits.
+// A wrapper forwards it, and returns the zero Config if its queue lacks it.
 type Configured interface {
 	Config() Config
 }
 
-// Releaser is an [Interface] that can take a message back without counting the
-// attempt. A wrapper forwards it, and returns [errors.ErrUnsupported] if its queue cannot.
+// Releaser is an [Interface] that can take a message back without counting the attempt.
+// A wrapper forwards it, and returns [errors.ErrUnsupported] if its queue lacks it.
 type Releaser interface {
 	Release(ctx context.Context, r Receipt) error
 }
 
-// DeadLetterer is an [Interface] that can set a message aside. A wrapper forwards
-// it, and returns [errors.ErrUnsupported] if its queue cannot.
+// Retrier is an [Interface] on which a message can wait for its next attempt without a lease.
+// A wrapper forwards it, and returns [errors.ErrUnsupported] if its queue lacks it.
+type Retrier interface {
+	Retry(ctx context.Context, r Receipt, d time.Duration, reason string) error
+	Snooze(ctx context.Context, r Receipt, d time.Duration) error
+}
+
+// DeadLetterer is an [Interface] that can set a message aside.
+// A wrapper forwards it, and returns [errors.ErrUnsupported] if its queue lacks it.
 type DeadLetterer interface {
 	DeadLetter(ctx context.Context, r Receipt, reason string) error
 }
 
-var (
-	_ Interface[string] = (*Queue[string])(nil)
-	_ Configured        = (*Queue[string])(nil)
-	_ Releaser          = (*Queue[string])(nil)
-	_ DeadLetterer      = (*Queue[string])(nil)
-)
+// Admin is what an operator can do with a queue. [Queue] documents the methods.
+type Admin[T any] interface {
+	Counts(ctx context.Context) (Stats, error)
+	Get(ctx context.Context, id ID) (Message[T], error)
+	List(ctx context.Context, s State, cursor string, n int) (page []Message[T], next string, err error)
+	Remove(ctx context.Context, id ID) error
+	Cancel(ctx context.Context, id ID) error
+	Reschedule(ctx context.Context, id ID, t time.Time) error
+	Redrive(ctx context.Context, id ID) error
+	RedriveAll(ctx context.Context) (int, error)
+	Purge(ctx context.Context) error
+	Pause(ctx context.Context) error
+	Resume(ctx context.Context) error
+}
+
+var _ interface {
+	Interface[string]
+	Configured
+	Releaser
+	Retrier
+	DeadLetterer
+	Admin[string]
+} = (*Queue[string])(nil)
+
+// HandlerContext returns a context for the code that handles the message id. Package worker
+// calls it for each handler; a receive loop of your own should too, if its handlers send.
+//
+// A send with this context to the message's own queue never waits for room, because only the
+// handlers could make any. It takes the queue over MaxMessages instead. With [FailIfFull] it
+// stays within MaxMessages, but leased messages do not count and it goes ahead of waiting senders.
+//
+// If parent already serves the same queue, it is returned, so a loop can reuse one context.
+func HandlerContext(parent context.Context, id ID) context.Context {
+	queueID := id.h.nonce
+	if c, ok := parent.(*handlerContext); queueID == 0 || ok && c.queueID == queueID || isHandlerContext(parent, queueID) {
+		return parent
+	}
+	return &handlerContext{parent, queueID}
+}
+
+type handlerContext struct {
+	context.Context
+	queueID uint64
+}
+
+// handlerKey is the context key for the handlers of one queue.
+type handlerKey uint64
+
+func (c *handlerContext) Value(key any) any {
+	if key == handlerKey(c.queueID) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+func isHandlerContext(ctx context.Context, queueID uint64) bool {
+	return ctx.Value(handlerKey(queueID)) != nil
+}

@@ -3,63 +3,143 @@ package leaseq
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/leaseq/leaseq/internal/index"
-	"github.com/leaseq/leaseq/internal/option"
+	"github.com/leaseq/leaseq/storage"
 )
 
-// waiters is a queue's blocked callers. Whoever holds the lock does their work for
-// them and hands them the result, so a woken caller never competes for a message.
-// At unlock no line's first waiter could be served.
-type waiters[T any] struct {
-	waiting   int // in all three lines
-	receivers line[T]
-	senders   line[T]
-	drainers  line[T]
-	timeouts  index.Timeline[*waiter[T]] // the receivers whose wait has an end
-	arrivals  uint64                     // ranks timeouts that end together
+// ReceiveOption adjusts one receive. [ReceiveSettings] reads them.
+type ReceiveOption struct {
+	kind     receiveOptionKind
+	duration time.Duration
+	notify   *func(ID) // a pointer, so that options stay comparable
+}
 
-	largestSend int // no waiting sender has more drafts
+type receiveOptionKind uint8
+
+const (
+	optionWait receiveOptionKind = iota + 1 // the zero ReceiveOption sets nothing
+	optionVisibility
+	optionRefuseSuspects
+	optionNotifyLeased
+)
+
+// WithWait makes the receive return [ErrEmpty] after d on the queue's clock, in place of
+// the queue's PollingWait. With 0 it does not wait.
+func WithWait(d time.Duration) ReceiveOption { return ReceiveOption{kind: optionWait, duration: d} }
+
+// WithVisibility leases for d, which must be positive, in place of the queue's VisibilityTimeout.
+func WithVisibility(d time.Duration) ReceiveOption {
+	return ReceiveOption{kind: optionVisibility, duration: d}
+}
+
+// RefuseSuspects makes the receive return [ErrSuspect], and lease nothing, if the next message
+// is a suspect. A batch ends before one. A suspect is a message whose last lease lapsed, and
+// which has one attempt left: it may be what crashed its consumer, or may just have been
+// running at the time. Package worker uses this option to run each suspect by itself.
+func RefuseSuspects() ReceiveOption { return ReceiveOption{kind: optionRefuseSuspects} }
+
+// NotifyLeased lets a consumer account for the messages of a receive that has not returned.
+// If the receive has leased messages, and must then wait for the disk or run OnEvent, it first
+// calls f with each ID. Package worker uses this option to report such messages at shutdown.
+func NotifyLeased(f func(ID)) ReceiveOption {
+	return ReceiveOption{kind: optionNotifyLeased, notify: &f}
+}
+
+// ReceiveSettings is what a receive's options add up to. It is for those who implement or
+// wrap [Interface]. Nothing in it has been checked.
+type ReceiveSettings struct {
+	HasWait, HasVisibility bool // these tell a zero duration that an option has set from one that none has
+	RefuseSuspects         bool // a queue that does not limit attempts has no suspects, and ignores it
+	Wait, Visibility       time.Duration
+	NotifyLeased           func(ID) // may be ignored
+}
+
+// Apply adds opts to s, in order.
+func (s *ReceiveSettings) Apply(opts ...ReceiveOption) {
+	for _, o := range opts {
+		switch o.kind {
+		case optionWait:
+			s.HasWait, s.Wait = true, o.duration
+		case optionVisibility:
+			s.HasVisibility, s.Visibility = true, o.duration
+		case optionRefuseSuspects:
+			s.RefuseSuspects = true
+		case optionNotifyLeased:
+			s.NotifyLeased = *o.notify
+		}
+	}
+}
+
+func (s *ReceiveSettings) check(l *Limits) error {
+	if s.Wait < 0 {
+		return checkNotNegative("the wait", s.Wait)
+	}
+	return checkRange("the visibility timeout", s.Visibility, 1, l.VisibilityTimeout)
+}
+
+func notifyLeased[T any](s *ReceiveSettings, deliveries []Delivery[T]) {
+	if s.NotifyLeased != nil {
+		for i := range deliveries {
+			s.NotifyLeased(deliveries[i].ID)
+		}
+	}
+}
+
+// waiters is a queue's blocked callers. Whoever holds the lock does their work for them
+// and hands them the result, so a caller that wakes never competes for a message.
+// Whenever the lock is free, the first waiter of each list cannot be served.
+type waiters[T any] struct {
+	waiting      int // in all the lists
+	receivers    waitList[T]
+	senders      waitList[T]
+	drainers     waitList[T] // in Drain
+	emptyWaiters waitList[T] // in WaitEmpty
+
+	timeouts    index.Timeline[*waiter[T]] // the receivers whose wait has an end
+	arrivals    uint64                     // orders the timeouts that end together
+	largestSend int                        // no waiting sender has more messages
 
 	// The pool is the queue's own, because a channel must stay in its synctest bubble.
 	pool sync.Pool
 }
 
-// waiter is one blocked call. It belongs to the lock from join until finish.
+// waiter is one blocked call. The queue's lock guards it from joinLocked until finishLocked.
 type waiter[T any] struct {
-	line       *line[T] // nil once finished
+	list       *waitList[T] // nil once it is finished
 	prev, next *waiter[T]
-	cancelled  <-chan struct{}
+	ctxDone    <-chan struct{}
 	finished   chan struct{} // has one slot, so the hand-off never blocks
 	err        error
-	batch      uint64 // the commit that holds its change, if the queue is durable
+	commit     storage.CommitID // the one that holds its change, if the queue is durable
 
-	// A receiver's request and result.
+	// For a receiver.
 	limit      int
-	visibility time.Duration
+	settings   ReceiveSettings
 	timeout    instant // never, if it is not in timeouts
 	arrival    uint64
 	deliveries []Delivery[T]
 
-	// A sender's.
-	drafts []draft[T]
-	sent   []Sent
+	// For a sender.
+	batch []unsent[T]
+	sent  []Sent
 }
 
 // errWithdrawn finishes a waiter whose context has ended. Its caller gets the context's error.
 var errWithdrawn = errors.New("withdrawn")
 
-// line is waiters in order of arrival, any of which can leave in O(1).
-type line[T any] struct {
+// waitList is waiters in order of arrival, any of which can leave in O(1).
+type waitList[T any] struct {
 	first, last *waiter[T]
 	len         int
 }
 
-func (l *line[T]) push(w *waiter[T]) {
-	w.line, w.prev = l, l.last
+func (l *waitList[T]) push(w *waiter[T]) {
+	w.list, w.prev = l, l.last
 	if l.last == nil {
 		l.first = w
 	} else {
@@ -69,7 +149,7 @@ func (l *line[T]) push(w *waiter[T]) {
 	l.len++
 }
 
-func (l *line[T]) remove(w *waiter[T]) {
+func (l *waitList[T]) remove(w *waiter[T]) {
 	if w.prev == nil {
 		l.first = w.next
 	} else {
@@ -80,41 +160,47 @@ func (l *line[T]) remove(w *waiter[T]) {
 	} else {
 		w.next.prev = w.prev
 	}
-	w.line, w.prev, w.next = nil, nil, nil
+	w.list, w.prev, w.next = nil, nil, nil
 	l.len--
 }
 
 // joinLocked puts a new waiter at the end of l.
-func (q *Queue[T]) joinLocked(ctx context.Context, l *line[T]) *waiter[T] {
+func (q *Queue[T]) joinLocked(ctx context.Context, l *waitList[T]) *waiter[T] {
 	w, ok := q.pool.Get().(*waiter[T])
 	if !ok {
 		w = &waiter[T]{finished: make(chan struct{}, 1)}
 	}
-	w.cancelled, w.timeout = ctx.Done(), never
+	w.ctxDone, w.timeout = ctx.Done(), never
 	l.push(w)
 	q.waiting++
 	return w
 }
 
-// finishLocked takes w out of its line and wakes it with err.
+// finishLocked takes w out of its list, and wakes it with err.
 func (q *Queue[T]) finishLocked(w *waiter[T], err error) {
-	w.line.remove(w)
+	w.list.remove(w)
 	q.waiting--
 	if w.timeout != never {
 		q.timeouts.Remove(w.timeout, w.arrival)
 	}
-	if w.err = err; err == nil && q.mirror != nil {
-		w.batch = q.mirror.gathering
+	if w.err = err; err == nil && q.journal != nil {
+		w.commit = q.journal.OpenCommit()
 	}
 	w.finished <- struct{}{}
 }
 
-// firstLocked returns the first waiter of l that is still wanted, or nil. It sends
-// away those whose context has ended but who have not yet woken to leave.
-func (q *Queue[T]) firstLocked(l *line[T]) *waiter[T] {
+func (q *Queue[T]) finishAllLocked(l *waitList[T], err error) {
+	for l.first != nil {
+		q.finishLocked(l.first, err)
+	}
+}
+
+// firstLocked returns the first waiter of l whose context is live, or nil. It finishes
+// those whose context has ended, but who have not yet woken to withdraw.
+func (q *Queue[T]) firstLocked(l *waitList[T]) *waiter[T] {
 	for l.first != nil {
 		select {
-		case <-l.first.cancelled:
+		case <-l.first.ctxDone:
 			q.finishLocked(l.first, errWithdrawn)
 		default:
 			return l.first
@@ -123,66 +209,87 @@ func (q *Queue[T]) firstLocked(l *line[T]) *waiter[T] {
 	return nil
 }
 
-// await lets go of the lock, and blocks until w is finished or ctx ends. If both
-// happen, the result wins, because the change has been made.
+// await releases the lock, and blocks until w is finished or ctx ends. If both happen,
+// the result wins, because the change has been made.
 func (q *Queue[T]) await(ctx context.Context, w *waiter[T]) error {
-	q.unlockJoined(w)
-	if w.cancelled == nil {
+	q.unlockQuietly()
+	if w.ctxDone == nil {
 		<-w.finished
 	} else {
 		select {
 		case <-w.finished:
-		case <-w.cancelled:
+		case <-w.ctxDone:
 			q.withdraw(w)
 			<-w.finished
 		}
 	}
 	switch {
-	case w.err == nil:
-		return q.awaitBatch(w.batch)
 	case errors.Is(w.err, errWithdrawn):
 		return ctx.Err()
+	case w.err == nil && w.commit != 0:
+		notifyLeased(&w.settings, w.deliveries)
+		return q.awaitCommit(w.commit)
 	}
 	return w.err
 }
 
-// unlockJoined is unlock for a caller that is in a line, and must leave it if OnEvent panics.
-func (q *Queue[T]) unlockJoined(w *waiter[T]) {
-	returned := false
-	defer func() {
-		if !returned {
-			q.withdraw(w)
-		}
-	}()
-	_ = q.unlock(nil) // a failed commit finishes every waiter with its error
-	returned = true
-}
-
 func (q *Queue[T]) withdraw(w *waiter[T]) {
 	if q.lock() != nil {
-		return // refusing finished every waiter
+		return // shutLocked has finished every waiter
 	}
-	if w.line != nil {
+	if w.list != nil {
 		q.finishLocked(w, errWithdrawn)
 	}
-	_ = q.unlock(nil) // w's own outcome is in w
+	q.unlockQuietly()
 }
 
-// recycle clears w of bodies, and keeps it for the next call that blocks.
+// recycle clears w of what it refers to, and keeps it for the next call that blocks.
 func (q *Queue[T]) recycle(w *waiter[T]) {
 	clear(w.deliveries)
-	w.deliveries, w.drafts, w.sent, w.cancelled = w.deliveries[:0], nil, nil, nil
+	w.deliveries, w.batch, w.sent, w.ctxDone, w.settings.NotifyLeased = w.deliveries[:0], nil, nil, nil, nil
 	q.pool.Put(w)
 }
 
-// awaitMessages is the rest of a receive that holds the lock and found nothing.
-func (q *Queue[T]) awaitMessages(ctx context.Context, out []Delivery[T], n int, settings option.ReceiveSettings) ([]Delivery[T], error) {
+// serveLocked finishes every waiter that can be finished. Senders go first: they can
+// bring messages for the receivers, while a receive frees no room.
+func (q *Queue[T]) serveLocked() {
+	if q.senders.len > 0 {
+		q.admitSendersLocked()
+	}
+	for q.store.canDeliver() {
+		w := q.firstLocked(&q.receivers)
+		if w == nil {
+			break
+		}
+		var err error
+		w.deliveries, err = q.deliverLocked(w.deliveries, w.limit, &w.settings)
+		q.finishLocked(w, err)
+	}
+	if q.drainers.len > 0 && q.store.isDrained() {
+		q.finishAllLocked(&q.drainers, nil)
+	}
+	if q.emptyWaiters.len > 0 && q.store.isEmpty() {
+		q.finishAllLocked(&q.emptyWaiters, nil)
+	}
+}
+
+// shutLocked ends every blocked call, and all later ones, with err.
+func (q *Queue[T]) shutLocked(err error) {
+	q.closedErr = err
+	q.clock.stopTimer()
+	for _, l := range []*waitList[T]{&q.receivers, &q.senders, &q.drainers, &q.emptyWaiters} {
+		q.finishAllLocked(l, err)
+	}
+}
+
+// awaitMessages is the rest of a receive that holds the lock and has found nothing.
+func (q *Queue[T]) awaitMessages(ctx context.Context, out []Delivery[T], n int, settings *ReceiveSettings) ([]Delivery[T], error) {
 	w := q.joinLocked(ctx, &q.receivers)
-	w.limit, w.visibility = n, settings.Visibility
+	w.limit, w.settings = n, *settings
 	if end := q.clock.now.Add(settings.Wait); settings.HasWait && end != never {
 		q.arrivals++
 		w.timeout, w.arrival = end, q.arrivals
-		q.timeouts.Add(index.Mark[*waiter[T]]{Value: w, At: w.timeout, Rank: w.arrival})
+		q.timeouts.Add(index.Mark[*waiter[T]]{Value: w, At: w.timeout, TieBreak: w.arrival})
 	}
 	err := q.await(ctx, w)
 	out = append(out, w.deliveries...)
@@ -190,45 +297,122 @@ func (q *Queue[T]) awaitMessages(ctx context.Context, out []Delivery[T], n int, 
 	return out, err
 }
 
-// awaitRoom is the rest of a send that holds the lock and found no room.
-func (q *Queue[T]) awaitRoom(ctx context.Context, drafts []draft[T], sent []Sent) error {
+// timeOutReceiversLocked ends the waits that have run out by now.
+func (q *Queue[T]) timeOutReceiversLocked(now instant) {
+	for q.timeouts.Next() <= now {
+		q.finishLocked(q.timeouts.First().Value, ErrEmpty)
+	}
+}
+
+// sendWhenFull is the rest of a send that holds the lock, and has found the queue full
+// or other senders waiting.
+func (q *Queue[T]) sendWhenFull(ctx context.Context, batch []unsent[T], sent []Sent) error {
+	capacity, stored, need := q.config.Load().MaxMessages, q.store.len(), q.roomNeededLocked(batch)
+	failIfFull := slices.ContainsFunc(batch, func(u unsent[T]) bool { return u.failIfFull })
+	fits := need == 0 || q.senders.len == 0 && need <= capacity-stored
+	if !fits && isHandlerContext(ctx, q.id) {
+		// A handler must not wait for room, because only handlers can make any.
+		fits = !failIfFull || need <= capacity-stored+q.store.count(inactive)
+	}
+	if fits {
+		q.storeLocked(batch, sent)
+		return q.unlock(nil)
+	}
+	if err := q.checkCouldFitLocked(need); err != nil {
+		return q.unlock(err)
+	}
+	if failIfFull {
+		return q.unlock(fmt.Errorf("%w: MaxMessages is %d, with %d stored and %d senders waiting", ErrFull, capacity, stored, q.senders.len))
+	}
 	w := q.joinLocked(ctx, &q.senders)
-	// Copies, so that the caller's can stay on its stack.
-	w.drafts, w.sent = slices.Clone(drafts), make([]Sent, len(sent))
-	q.largestSend = max(q.largestSend, len(drafts))
+	w.batch, w.sent = slices.Clone(batch), make([]Sent, len(sent)) // copies, so that the caller's can stay on its stack
+	q.largestSend = max(q.largestSend, len(batch))
 	err := q.await(ctx, w)
 	copy(sent, w.sent)
 	q.recycle(w)
 	return err
 }
 
-// serveLocked finishes every waiter that can be finished. Senders go first: they
-// can bring messages for receivers, while receivers free no room.
-func (q *Queue[T]) serveLocked() {
-	if q.senders.len > 0 {
-		q.admitSendersLocked()
-	}
-	count := &q.store.count
-	for count[active] > 0 {
-		w := q.firstLocked(&q.receivers)
-		if w == nil {
-			break
+// roomNeededLocked returns how many messages of the batch are not duplicates, of a stored message or of each other.
+func (q *Queue[T]) roomNeededLocked(batch []unsent[T]) (need int) {
+	dedupKeys, coalesceKeys := map[string]bool{}, map[string]bool{}
+	for i := range batch {
+		if l := &batch[i].labels; q.store.duplicateOf(l) == 0 && !dedupKeys[l.dedupKey] && !coalesceKeys[l.coalesceKey] {
+			need++
+			dedupKeys[l.dedupKey], coalesceKeys[l.coalesceKey] = l.dedupKey != "", l.coalesceKey != ""
 		}
-		w.deliveries = q.deliverLocked(w.deliveries, w.limit, w.visibility)
-		q.finishLocked(w, nil)
 	}
-	for q.drainers.len > 0 && count[active]+count[inactive] == 0 {
-		q.finishLocked(q.drainers.first, nil)
+	return need
+}
+
+// checkCouldFitLocked returns an ErrFull if waiting will not bring room for need messages.
+func (q *Queue[T]) checkCouldFitLocked(need int) error {
+	switch capacity, deadLetters := q.config.Load().MaxMessages, q.store.count(dead); {
+	case need > capacity:
+		return fmt.Errorf("%w: a batch of %d can never fit, since MaxMessages is %d", ErrFull, need, capacity)
+	case need > 0 && need > capacity-deadLetters:
+		return fmt.Errorf("%w: MaxMessages is %d, and %d Dead messages leave no room for %d until they are redriven or removed",
+			ErrFull, capacity, deadLetters, need)
+	}
+	return nil
+}
+
+// admitSendersLocked stores the messages of waiting senders, in order, while they fit.
+func (q *Queue[T]) admitSendersLocked() {
+	capacity := q.config.Load().MaxMessages
+	for w := q.firstLocked(&q.senders); w != nil; w = q.firstLocked(&q.senders) {
+		if need := q.roomNeededLocked(w.batch); capacity == 0 || need == 0 || need <= capacity-q.store.len() {
+			q.storeLocked(w.batch, w.sent)
+			q.finishLocked(w, nil)
+		} else if err := q.checkCouldFitLocked(need); err != nil {
+			q.finishLocked(w, err)
+		} else {
+			q.failHopelessSendersLocked()
+			return
+		}
 	}
 }
 
-// refuseLocked ends every blocked call, and all later ones, with err.
-func (q *Queue[T]) refuseLocked(err error) {
-	q.refusal = err
-	q.clock.stopTimer()
-	for _, l := range []*line[T]{&q.receivers, &q.senders, &q.drainers} {
-		for l.first != nil {
-			q.finishLocked(l.first, err)
-		}
+// failHopelessSendersLocked ends the waits, behind the first, that can no longer succeed.
+// It walks the list only if Dead messages leave too little room for the largest send.
+func (q *Queue[T]) failHopelessSendersLocked() {
+	if q.largestSend <= q.config.Load().MaxMessages-q.store.count(dead) {
+		return
 	}
+	q.largestSend = 0
+	for w := q.senders.first; w != nil; {
+		next := w.next
+		if err := q.checkCouldFitLocked(q.roomNeededLocked(w.batch)); err != nil {
+			q.finishLocked(w, err)
+		} else {
+			q.largestSend = max(q.largestSend, len(w.batch))
+		}
+		w = next
+	}
+}
+
+// Drain waits until no message is Active, Inactive or between two attempts. It does not
+// wait for delayed sends or for Dead messages, and it does not stop sends.
+func (q *Queue[T]) Drain(ctx context.Context) error {
+	return q.waitUntil(ctx, &q.drainers, q.store.isDrained)
+}
+
+// WaitEmpty waits until only Dead messages are left. Unlike [Queue.Drain], it waits for
+// delayed sends too, so it is the way to stop when the work is done. It does not stop sends.
+func (q *Queue[T]) WaitEmpty(ctx context.Context) error {
+	return q.waitUntil(ctx, &q.emptyWaiters, q.store.isEmpty)
+}
+
+// waitUntil waits in l, unless the condition for which serveLocked finishes that list holds already.
+func (q *Queue[T]) waitUntil(ctx context.Context, l *waitList[T], condition func() bool) error {
+	if err := q.lockUnlessDone(ctx); err != nil {
+		return err
+	}
+	if condition() {
+		return q.unlock(nil)
+	}
+	w := q.joinLocked(ctx, l)
+	err := q.await(ctx, w)
+	q.recycle(w)
+	return err
 }

@@ -264,19 +264,3 @@ func TestConcurrentCallersAccountForEveryMessage(t *testing.T) {
 		}
 	})
 }
-
-func TestAReceiveLeavesTheLineIfOnEventPanics(t *testing.T) {
-	clock := newManualClock()
-	q := newQueue(t, leaseq.Config{Clock: clock, Retention: time.Second, OnEvent: func(e leaseq.Event) {
-		if e.Kind == leaseq.EventExpired {
-			panic("in the hook")
-		}
-	}})
-	send(q, "expires")
-	clock.jump(time.Second)
-	defer func() {
-		equal(t, recover(), "in the hook")
-		equal(t, q.Stats().Waiting, 0)
-	}()
-	must(q.Receive(ctx))
-}

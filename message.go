@@ -1,7 +1,11 @@
 package leaseq
 
 import (
+	"bytes"
+	"maps"
+	"reflect"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -17,24 +21,27 @@ type Sent struct {
 	// Receipt is set only for a delayed message. It works for Delete and
 	// ChangeVisibility until the delay ends.
 	Receipt Receipt
-	// Duplicate means that nothing was stored, because message ID holds the dedup key.
+	// Duplicate means that nothing was stored, because message ID holds the dedup key or the coalesce key.
 	Duplicate bool
 }
 
-// Message is a copy of a stored message. Its Attributes, and a Body that is a byte
-// slice, are the caller's own; any other Body passes as it would through a channel.
+// Message is a copy of a stored message. Its Attributes, and a Body that is a byte slice,
+// are the caller's own. Any other Body is passed as it would be through a channel.
 type Message[T any] struct {
 	ID               ID
 	Body             T
+	State            State
 	Priority         int
-	DequeueCount     int // deliveries so far, less those released; Redrive resets it
+	DequeueCount     int // attempts so far, not counting those released or snoozed; Redrive resets it
 	EnqueueTime      time.Time
 	FirstDequeueTime time.Time // equals EnqueueTime while DequeueCount is 0
 	Attributes       map[string]string
 	Group            string
 	DedupKey         string
+	CoalesceKey      string
+	LastError        string // from the last Retry or DeadLetter, or a note that the last lease lapsed; Redrive clears it
 
-	// Only [Queue.Messages] sets these.
+	// Only Get, List and Messages set these.
 	VisibleTime time.Time // when an Inactive message's lease or a Delayed one's delay ends
 	DeadReason  string    // why a Dead message was given up on
 }
@@ -56,10 +63,10 @@ type State int
 
 // The states of a message.
 const (
-	Active   State = iota // can be received
-	Inactive              // leased
-	Delayed               // waiting for its delay to end, or for its turn in its group
-	Dead                  // given up on, and kept until it is redriven or removed, or its retention ends
+	Active   State = iota // it can be received
+	Inactive              // it is leased
+	Delayed               // it is waiting for its delay to end, for its next attempt, or for its group
+	Dead                  // it was given up on, and is kept until it is redriven or removed, or its retention ends
 )
 
 func (s State) String() string {
@@ -72,4 +79,74 @@ func nameOf(i int, kind string, names ...string) string {
 		return kind + "(" + strconv.Itoa(i) + ")"
 	}
 	return names[i]
+}
+
+// describeLocked fills in out. It shares the stored body and attributes until handOver is called.
+func (q *Queue[T]) describeLocked(out *Message[T], m ref, body *T) {
+	out.ID.h.nonce, out.ID.h.seq = q.id, m.seq
+	out.Body, out.State, out.Priority, out.DequeueCount = *body, m.state(), int(m.priority), int(m.dequeues)
+	out.EnqueueTime, out.FirstDequeueTime = q.clock.time(m.enqueued), q.clock.time(m.firstDequeued)
+	out.LastError = m.lastError()
+	if x := m.extras; x != nil {
+		out.Attributes, out.Group, out.DedupKey, out.CoalesceKey = x.attributes, x.groupKey, x.dedupKey, x.coalesceKey
+	}
+}
+
+// handOver gives m a body and attributes of its own. Every message passes through here on
+// its way out, after the lock is released. That is safe because what is stored never changes.
+func (q *Queue[T]) handOver(m *Message[T]) {
+	q.bodies.unshare(&m.Body)
+	if m.Attributes != nil {
+		m.Attributes = maps.Clone(m.Attributes)
+	}
+}
+
+// bodyKind says whether bodies of type T have a size, and whether they are copied.
+// It goes by the underlying type, so that json.RawMessage counts as a byte slice.
+type bodyKind[T any] struct{ sized, copied bool }
+
+func kindOfBody[T any]() bodyKind[T] {
+	t := reflect.TypeFor[T]()
+	isBytes := t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8
+	return bodyKind[T]{sized: isBytes || t.Kind() == reflect.String, copied: isBytes}
+}
+
+// size returns the bytes that count against the limits.
+func (k bodyKind[T]) size(body *T) int {
+	if s, ok := any(body).(*string); ok {
+		return len(*s)
+	}
+	if !k.sized {
+		return 0
+	}
+	return reflect.ValueOf(body).Elem().Len()
+}
+
+// unshare replaces a body that is a byte slice with a copy.
+func (k bodyKind[T]) unshare(body *T) {
+	if k.copied {
+		cloneBytes(body)
+	}
+}
+
+func cloneBytes[T any](body *T) {
+	if b, ok := any(body).(*[]byte); ok {
+		*b = bytes.Clone(*b)
+		return
+	}
+	named := *body // so that reflection moves this copy to the heap, and not the caller's variable
+	v := reflect.ValueOf(&named).Elem()
+	v.SetBytes(bytes.Clone(v.Bytes()))
+	*body = named
+}
+
+// maxReasonSize is the most bytes that are kept of a LastError or a DeadReason.
+const maxReasonSize = 4096
+
+// copyReason cuts a reason between two characters, and copies it in case it is a slice of something large.
+func copyReason(reason string) string {
+	if len(reason) > maxReasonSize {
+		reason = strings.ToValidUTF8(reason[:maxReasonSize], "")
+	}
+	return strings.Clone(reason)
 }

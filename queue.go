@@ -5,109 +5,110 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
-	"github.com/leaseq/leaseq/internal/option"
+	"github.com/leaseq/leaseq/internal/spin"
+	"github.com/leaseq/leaseq/storage"
 )
 
 // Queue is a queue of messages with bodies of type T. Make one with [New]; the
 // zero Queue is not usable. It is safe for concurrent use.
 type Queue[T any] struct {
-	id     uint64 // the nonce in its messages' IDs
-	body   bodyKind[T]
-	config atomic.Pointer[Config] // replaced under mu, and read without it to check arguments
-	mirror *mirror[T]             // nil unless the queue is durable
+	// Queue is the concurrent shell around a store. Each call checks its arguments, calls
+	// lock, changes the store, and calls unlock.
 
-	mu        mutex // guards the rest
-	refusal   error // ErrClosed or an ErrStorage, once calls are refused
-	unlockDue bool  // see unlockQuietly
-	clock     queueClock
+	id            uint64 // random; part of each message's ID
+	bodies        bodyKind[T]
+	config        atomic.Pointer[Config] // replaced under mu, but read without it to check arguments
+	journal       *storage.Journal[T]    // nil unless the queue is durable
+	watchWallOnce sync.Once
+
+	mu           spin.Mutex // guards the rest
+	closedErr    error      // ErrClosed or an ErrStorage, once calls are refused
+	flushStarted bool       // see unlockQuietly
+	clock        queueClock
 	waiters[T]
 	store store[T]
 }
 
 // New returns an empty queue in memory, or an [ErrInvalidArgument] if cfg is out of range.
 func New[T any](cfg Config) (*Queue[T], error) {
-	resolved, err := cfg.resolved()
+	resolved, err := cfg.resolve()
 	if err != nil {
 		return nil, err
 	}
-	q := &Queue[T]{id: newNonce(), body: kindOfBody[T](), mu: mutex{backsOff: backoffPays()}}
+	q := &Queue[T]{id: newNonce(), bodies: kindOfBody[T](), store: newStore[T](resolved.policy())}
+	q.mu.Tune()
 	q.config.Store(resolved)
-	q.clock = newQueueClock(resolved.Clock, q.timerFired)
-	q.store.nextSeq = 1
-	q.store.configure(resolved)
+	q.clock = newQueueClock(resolved.Clock, q.onTimer)
 	return q, nil
 }
 
-// Send stores a message. If the queue is at its MaxMessages, Send waits its turn for
-// room; it gives [ErrFull] with [FailIfFull], or if Dead messages leave none to wait for.
-func (q *Queue[T]) Send(ctx context.Context, body T, opts ...SendOption) (Sent, error) {
+// Send stores a message. If the queue is at its MaxMessages, Send waits its turn for room.
+// It returns [ErrFull] instead if it has [FailIfFull], or if Dead messages leave no room to
+// wait for. A handler's send never waits; see [HandlerContext].
+func (q *Queue[T]) Send(ctx context.Context, body T, opts ...SendOption) (sent Sent, err error) {
 	if err := checkContext(ctx); err != nil {
-		return Sent{}, err
+		return sent, err
 	}
-	var drafts [1]draft[T]
-	drafts[0].body = body
-	if err := q.prepare(&drafts[0], opts, &q.config.Load().Limits); err != nil {
-		return Sent{}, err
+	var one [1]unsent[T]
+	one[0].body = body
+	if err = q.prepare(&one[0], opts, q.config.Load()); err == nil {
+		if err = q.send(ctx, one[:], unsafe.Slice(&sent, 1)); err != nil {
+			sent = Sent{}
+		}
 	}
-	var sent [1]Sent
-	if err := q.send(ctx, drafts[:], sent[:]); err != nil {
-		return Sent{}, err
-	}
-	return sent[0], nil
+	return sent, err
 }
 
 // SendBatch stores all the messages, in order and in one step, or none of them.
 func (q *Queue[T]) SendBatch(ctx context.Context, msgs []Outgoing[T]) ([]Sent, error) {
-	limits := &q.config.Load().Limits
-	if err := cmp.Or(checkContext(ctx), limits.checkBatchSize(len(msgs))); err != nil {
+	cfg := q.config.Load()
+	if err := cmp.Or(checkContext(ctx), cfg.Limits.checkBatchSize(len(msgs))); err != nil {
 		return nil, err
 	}
-	drafts := make([]draft[T], len(msgs))
+	batch := make([]unsent[T], len(msgs))
 	size := 0
 	for i := range msgs {
-		drafts[i].body = msgs[i].Body
-		if err := q.prepare(&drafts[i], msgs[i].Options, limits); err != nil {
+		batch[i].body = msgs[i].Body
+		if err := q.prepare(&batch[i], msgs[i].Options, cfg); err != nil {
 			return nil, fmt.Errorf("%w (index %d of the batch)", err, i)
 		}
-		size += q.body.size(&drafts[i].body)
+		size += q.bodies.size(&batch[i].body)
 	}
-	if err := checkRange("the size of the batch's bodies in bytes", size, 0, limits.BatchBytes); err != nil {
+	if err := checkRange("the size of the batch's bodies in bytes", size, 0, cfg.Limits.BatchBytes); err != nil {
 		return nil, err
 	}
 	sent := make([]Sent, len(msgs))
-	if err := q.send(ctx, drafts, sent); err != nil {
+	if err := q.send(ctx, batch, sent); err != nil {
 		return nil, err
 	}
 	return sent, nil
 }
 
-func (q *Queue[T]) send(ctx context.Context, drafts []draft[T], sent []Sent) error {
+func (q *Queue[T]) send(ctx context.Context, batch []unsent[T], sent []Sent) error {
 	if err := q.lock(); err != nil {
 		return err
 	}
-	if q.store.config.MaxMessages > 0 {
-		if fits, err := q.checkRoomLocked(drafts, q.senders.len); err != nil {
-			return q.unlock(err)
-		} else if !fits {
-			return q.awaitRoom(ctx, drafts, sent)
-		}
+	if capacity := q.config.Load().MaxMessages; capacity > 0 && (q.senders.len > 0 || len(batch) > capacity-q.store.len()) {
+		return q.sendWhenFull(ctx, batch, sent)
 	}
-	q.enqueueLocked(drafts, sent)
+	q.storeLocked(batch, sent)
 	return q.unlock(nil)
 }
 
-// Receive leases the first Active message. If there is none it waits, behind the
-// receivers already waiting, until one arrives, ctx ends, the queue closes, or the
-// wait (see [WithWait]) runs out with [ErrEmpty].
-func (q *Queue[T]) Receive(ctx context.Context, opts ...ReceiveOption) (Delivery[T], error) {
-	var one [1]Delivery[T]
-	if _, err := q.receive(ctx, one[:0], 1, opts); err != nil {
-		return Delivery[T]{}, err
+// Receive leases the first Active message. If there is none, or the queue is paused, it
+// waits behind the receivers that are already waiting. It does so until a message arrives,
+// ctx ends, the queue closes, or the wait (see [WithWait]) runs out with [ErrEmpty].
+func (q *Queue[T]) Receive(ctx context.Context, opts ...ReceiveOption) (d Delivery[T], err error) {
+	// A Delivery is large, so it is filled in where it lies.
+	if _, err = q.receive(ctx, unsafe.Slice(&d, 1)[:0], 1, opts); err != nil {
+		d = Delivery[T]{}
 	}
-	return one[0], nil
+	return d, err
 }
 
 // ReceiveBatch is Receive for up to n messages. It returns as soon as it has one.
@@ -124,67 +125,62 @@ func (q *Queue[T]) receive(ctx context.Context, out []Delivery[T], n int, opts [
 		return nil, err
 	}
 	cfg := q.config.Load()
-	settings := option.ReceiveSettings{HasWait: cfg.PollingWait > 0, Wait: cfg.PollingWait, Visibility: cfg.VisibilityTimeout}
+	var settings ReceiveSettings
+	settings.HasWait, settings.Wait, settings.Visibility = cfg.PollingWait > 0, cfg.PollingWait, cfg.VisibilityTimeout
 	if len(opts) > 0 {
-		for _, o := range opts {
-			settings.Apply(option.Receive(o))
-		}
-		if err := cmp.Or(
-			checkNotNegative("the wait", settings.Wait),
-			checkRange("the visibility timeout", settings.Visibility, 1, cfg.Limits.VisibilityTimeout),
-		); err != nil {
+		settings.Apply(opts...)
+		if err := settings.check(&cfg.Limits); err != nil {
 			return nil, err
 		}
 	}
 	err := q.lock()
 	switch {
 	case err != nil:
-	case q.store.count[active] > 0:
-		out = q.deliverLocked(out, n, settings.Visibility)
-		err = q.unlock(nil)
+	case q.store.canDeliver():
+		out, err = q.deliverLocked(out, n, &settings)
+		if settings.NotifyLeased != nil && q.store.isObserved() {
+			err = q.unlockAndThen(err, func() { notifyLeased(&settings, out) })
+		} else {
+			err = q.unlock(err)
+		}
 	case settings.HasWait && settings.Wait == 0:
 		err = q.unlock(ErrEmpty)
 	default:
-		out, err = q.awaitMessages(ctx, out, n, settings)
+		out, err = q.awaitMessages(ctx, out, n, &settings)
 	}
 	if err != nil {
 		return nil, err
 	}
 	for i := range out {
-		q.body.detach(&out[i].Body, &out[i].Attributes)
+		q.handOver(&out[i].Message)
 	}
 	return out, nil
 }
 
-// deliverLocked leases up to n Active messages into out, which must be empty and zeroed.
-func (q *Queue[T]) deliverLocked(out []Delivery[T], n int, visibility time.Duration) []Delivery[T] {
-	n = min(n, q.store.count[active])
+// deliverLocked leases up to n messages into out, which must be empty and zeroed.
+// The store must be able to deliver.
+func (q *Queue[T]) deliverLocked(out []Delivery[T], n int, settings *ReceiveSettings) ([]Delivery[T], error) {
+	n = min(n, q.store.count(active))
 	if cap(out) < n {
-		out = make([]Delivery[T], n)
+		out = make([]Delivery[T], 0, n)
 	}
-	out = out[:n]
-	deadline := q.clock.now.Add(visibility)
-	for i := range out {
-		d := &out[i]
-		seq, e := q.store.lease(deadline, newNonce())
-		q.describeLocked(&d.Message, seq, e)
-		d.Receipt.h.nonce, d.Receipt.h.seq = e.token, seq
-		d.NextVisibleTime = q.clock.time(deadline)
+	until := q.clock.now.Add(settings.Visibility)
+	for i := range n {
+		if settings.RefuseSuspects && q.store.nextIsSuspect() {
+			break
+		}
+		out = out[:i+1]
+		d, token := &out[i], newNonce()
+		m, body := q.store.lease(until, token)
+		q.describeLocked(&d.Message, m, body)
+		d.Receipt.h.nonce, d.Receipt.h.seq = token, m.seq
+		d.NextVisibleTime = q.clock.time(until)
 	}
-	return out
+	if len(out) == 0 {
+		return out, ErrSuspect
+	}
+	return out, nil
 }
-
-// describeLocked fills in m, which shares the stored body and attributes until they are detached.
-func (q *Queue[T]) describeLocked(m *Message[T], seq uint64, e *entry[T]) {
-	m.ID.h.nonce, m.ID.h.seq = q.id, seq
-	m.Body, m.Priority, m.DequeueCount = e.body, int(e.priority), int(e.dequeues)
-	m.EnqueueTime, m.FirstDequeueTime = q.clock.time(e.enqueued), q.clock.time(e.firstDequeued)
-	if x := e.extras; x != nil {
-		m.Attributes, m.Group, m.DedupKey = x.attributes, x.groupKey, x.dedupKey
-	}
-}
-
-func (q *Queue[T]) idOf(seq uint64) ID { return ID{handle{nonce: q.id, seq: seq}} }
 
 // Peek returns the message that Receive would, without leasing it, or [ErrEmpty].
 func (q *Queue[T]) Peek(ctx context.Context) (Message[T], error) {
@@ -204,16 +200,16 @@ func (q *Queue[T]) PeekBatch(ctx context.Context, n int) ([]Message[T], error) {
 }
 
 func (q *Queue[T]) peek(ctx context.Context, out []Message[T], n int) ([]Message[T], error) {
-	if err := q.enter(ctx); err != nil {
+	if err := q.lockUnlessDone(ctx); err != nil {
 		return nil, err
 	}
-	if n = min(n, q.store.count[active]); n == 0 {
+	if n = min(n, q.store.count(active)); n == 0 {
 		return nil, q.unlock(ErrEmpty)
 	}
 	out = slices.Grow(out, n)[:n]
 	i := 0
-	for seq := range q.store.eachActive {
-		q.describeLocked(&out[i], seq, q.store.get(seq))
+	for m := range q.store.eachActive {
+		q.describeLocked(&out[i], m, q.store.body(m))
 		if i++; i == n {
 			break
 		}
@@ -222,12 +218,13 @@ func (q *Queue[T]) peek(ctx context.Context, out []Message[T], n int) ([]Message
 		return nil, err
 	}
 	for i := range out {
-		q.body.detach(&out[i].Body, &out[i].Attributes)
+		q.handOver(&out[i])
 	}
 	return out, nil
 }
 
-// Delete removes the message that r is good for. It goes through even if ctx is done.
+// Delete removes the message that r is good for. Like every call that takes a receipt,
+// it goes through even if ctx is done.
 func (q *Queue[T]) Delete(_ context.Context, r Receipt) error {
 	if err := q.lock(); err != nil {
 		return err
@@ -259,16 +256,29 @@ func (q *Queue[T]) DeleteBatch(_ context.Context, rs []Receipt) error {
 }
 
 func (q *Queue[T]) deleteLocked(r Receipt) error {
-	held, err := q.store.held(r)
+	m, err := q.redeemLocked(r)
 	if err == nil {
-		q.store.drop(r.h.seq, held, EventDeleted)
+		q.store.drop(m, EventDeleted)
 	}
 	return err
 }
 
-// ChangeVisibility makes the lease, or the delay, that r is good for end d from now,
-// and replaces r with a new receipt. 0 ends it at once, and unlike [Queue.Release]
-// counts the delivery. It goes through even if ctx is done.
+// redeemLocked returns the message that r is good for, to a caller who is done with it.
+func (q *Queue[T]) redeemLocked(r Receipt) (ref, error) {
+	m, ok := q.store.held(r.h.seq, r.h.nonce)
+	switch {
+	case !ok:
+		return m, r.refusal()
+	case m.isCancelled():
+		q.store.endCancelledLease(m)
+		return m, ErrCancelled
+	}
+	return m, nil
+}
+
+// ChangeVisibility makes the lease, or the delay, that r is good for end d from now, and
+// replaces r with a new receipt. With 0 a lease lapses at once. Unlike [Queue.Release],
+// that counts the attempt.
 func (q *Queue[T]) ChangeVisibility(_ context.Context, r Receipt, d time.Duration) (Lease, error) {
 	if err := checkRange("the visibility timeout", d, 0, q.config.Load().Limits.VisibilityTimeout); err != nil {
 		return Lease{}, err
@@ -276,27 +286,162 @@ func (q *Queue[T]) ChangeVisibility(_ context.Context, r Receipt, d time.Duratio
 	if err := q.lock(); err != nil {
 		return Lease{}, err
 	}
-	held, err := q.store.held(r)
-	if err != nil {
-		return Lease{}, q.unlock(err)
+	until, token := q.clock.now.Add(d), newNonce()
+	switch m, ok := q.store.held(r.h.seq, r.h.nonce); {
+	case !ok:
+		return Lease{}, q.unlock(r.refusal())
+	case m.isCancelled():
+		q.store.extendCancelledLease(m, until)
+		return Lease{}, q.unlock(ErrCancelled)
+	default:
+		q.store.changeVisibility(m, until, token)
 	}
-	deadline, token := q.clock.now.Add(d), newNonce()
-	q.store.changeVisibility(r.h.seq, held, deadline, token)
-	lease := Lease{Receipt{handle{nonce: token, seq: r.h.seq}}, q.clock.time(deadline)}
+	lease := Lease{makeReceipt(token, r.h.seq), q.clock.time(until)}
 	if err := q.unlock(nil); err != nil {
 		return Lease{}, err
 	}
 	return lease, nil
 }
 
-// Close wakes every blocked caller with [ErrClosed], which later calls get too, and
-// stops the timer, which may keep an unclosed queue in memory. It is idempotent, and
-// does not wait for an OnEvent that is running. On a durable queue it also closes the
-// file, and returns any error from that or from an earlier write.
+// Release ends a lease and does not count the attempt. The message is Active again, in its old position.
+func (q *Queue[T]) Release(_ context.Context, r Receipt) error {
+	return q.endLease(r, func(m ref) { q.store.release(m) })
+}
+
+// Retry ends a lease whose attempt has failed. The message keeps the first 4,096 bytes of
+// reason as its LastError, and is Delayed for d, to which no limit applies. It stays at the
+// head of its group, and its retention runs on. After its last allowed attempt it is Dead instead.
+func (q *Queue[T]) Retry(_ context.Context, r Receipt, d time.Duration, reason string) error {
+	if err := checkNotNegative("the retry delay", d); err != nil {
+		return err
+	}
+	reason = copyReason(reason)
+	return q.endLease(r, func(m ref) { q.store.retry(m, q.clock.now.Add(d), reason) })
+}
+
+// Snooze is [Queue.Retry] for work that has not failed but cannot be done yet. It does not
+// count the attempt, so it never makes the message Dead, and it leaves LastError as it is.
+func (q *Queue[T]) Snooze(_ context.Context, r Receipt, d time.Duration) error {
+	if err := checkNotNegative("the snooze delay", d); err != nil {
+		return err
+	}
+	return q.endLease(r, func(m ref) { q.store.snooze(m, q.clock.now.Add(d)) })
+}
+
+// DeadLetter ends a lease and makes the message Dead. The message keeps the first 4,096 bytes of reason.
+func (q *Queue[T]) DeadLetter(_ context.Context, r Receipt, reason string) error {
+	reason = copyReason(reason)
+	return q.endLease(r, func(m ref) { q.store.deadLetter(m, reason) })
+}
+
+// endLease calls end, under the lock, on the message that r holds a lease on.
+func (q *Queue[T]) endLease(r Receipt, end func(ref)) error {
+	if err := q.lock(); err != nil {
+		return err
+	}
+	m, err := q.redeemLocked(r)
+	switch {
+	case err != nil:
+	case m.isLeased():
+		end(m)
+	default:
+		err = fmt.Errorf("%w: it is from a delayed send, and works only for Delete and ChangeVisibility", ErrInvalidReceipt)
+	}
+	return q.unlock(err)
+}
+
+// Close wakes every blocked caller with [ErrClosed], which later calls get too. It also stops
+// the timer, which can keep an unclosed queue in memory. It is idempotent, and does not wait
+// for an OnEvent that is running. On a durable queue it closes the storage, and returns any
+// error from that or from an earlier write.
 func (q *Queue[T]) Close() error {
 	if q.lock() == nil {
-		q.refuseLocked(ErrClosed)
-		_ = q.unlock(nil) // the mirror keeps the error
+		q.shutLocked(ErrClosed)
+		_ = q.unlock(nil) // the journal keeps the error
 	}
-	return q.closeMirror()
+	if q.journal == nil {
+		return nil
+	}
+	q.mu.Lock()
+	q.closedErr = ErrClosed // in place of any ErrStorage
+	q.mu.Unlock()
+	return q.journal.Close()
+}
+
+var errNilContext = fmt.Errorf("%w: the context is nil", ErrInvalidArgument)
+
+func checkContext(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	return ctx.Err()
+}
+
+// lockUnlessDone is lock for the calls that fail if their context is done.
+func (q *Queue[T]) lockUnlessDone(ctx context.Context) error {
+	if err := checkContext(ctx); err != nil {
+		return err
+	}
+	return q.lock()
+}
+
+// lock takes the lock and catches up to the present. If it returns an error, the lock is not held.
+func (q *Queue[T]) lock() error {
+	reading := q.clock.read() // before locking, to keep the critical section short
+	if !q.mu.TryLock() && q.mu.LockContended() {
+		reading = q.clock.read()
+	}
+	if err := q.closedErr; err != nil {
+		q.mu.Unlock()
+		return err
+	}
+	now := max(q.clock.now, reading)
+	q.clock.now = now
+	if now >= min(q.timeouts.Next(), q.clock.nextWallCheck) || !q.store.advanceIfQuiet(now) {
+		q.catchUpLocked()
+	}
+	return nil
+}
+
+// unlock serves the waiters that can now be served, and releases the lock. It then waits
+// until the changes are on disk, if the queue is durable, and runs OnEvent.
+// It returns result, unless the changes could not be stored.
+func (q *Queue[T]) unlock(result error) error {
+	if q.waiting == 0 && !q.store.isObserved() {
+		q.mu.Unlock()
+		return result
+	}
+	return q.unlockAndThen(result, nil)
+}
+
+// unlockAndThen is unlock with one more step. It calls unlocked, if that is not nil, before the steps that can block.
+func (q *Queue[T]) unlockAndThen(result error, unlocked func()) error {
+	q.serveLocked()
+	q.setTimerLocked()
+	commit := q.claimCommitLocked()
+	events := dispatcher{q.store.takeEvents(), q.config.Load().OnEvent, q.id, q.clock.origin}
+	q.flushStarted = false
+	q.mu.Unlock()
+
+	if unlocked != nil {
+		unlocked()
+	}
+	if err := q.awaitCommit(commit); err != nil {
+		return err
+	}
+	events.dispatch()
+	return result
+}
+
+// unlockQuietly is unlock for a caller that has changed nothing, and must neither wait for
+// the disk nor run OnEvent. A metrics exporter, for one, may hold a lock that OnEvent takes.
+// If catching up has left such work, a new goroutine does it.
+func (q *Queue[T]) unlockQuietly() {
+	q.serveLocked()
+	q.setTimerLocked()
+	if !q.flushStarted && q.store.hasUnflushedWork() {
+		q.flushStarted = true
+		go q.onTimer()
+	}
+	q.mu.Unlock()
 }

@@ -17,6 +17,23 @@ type ID struct{ h handle }
 // A [Queue]'s receipts print as 32 hex digits; the hosted service's keep its own text.
 type Receipt struct{ h handle }
 
+// ParseID returns the ID that has the given text form. Any text of up to 1,024 printable ASCII
+// characters, without spaces, is an ID, so an implementation of [Interface] can choose its own.
+// Other text gives [ErrInvalidArgument].
+func ParseID(text string) (id ID, err error) {
+	err = id.UnmarshalText([]byte(text))
+	return id, err
+}
+
+// ParseReceipt is [ParseID] for a receipt. Its error is an [ErrInvalidReceipt].
+func ParseReceipt(text string) (r Receipt, err error) {
+	err = r.UnmarshalText([]byte(text))
+	return r, err
+}
+
+func makeID(queueID, seq uint64) ID         { return ID{handle{nonce: queueID, seq: seq}} }
+func makeReceipt(token, seq uint64) Receipt { return Receipt{handle{nonce: token, seq: seq}} }
+
 // IsZero reports whether id is the zero ID, which names no message.
 func (id ID) IsZero() bool { return id == ID{} }
 
@@ -26,7 +43,7 @@ func (id ID) String() string { return id.h.String() }
 // MarshalText returns the text form.
 func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
 
-// UnmarshalText reads the text form. Text that can be no ID gives [ErrInvalidArgument].
+// UnmarshalText is [ParseID].
 func (id *ID) UnmarshalText(text []byte) error { return id.h.parse(text, ErrInvalidArgument) }
 
 // IsZero reports whether r is the zero Receipt, which proves nothing.
@@ -38,15 +55,14 @@ func (r Receipt) String() string { return r.h.String() }
 // MarshalText returns the text form.
 func (r Receipt) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
-// UnmarshalText reads the text form. Text that can be no receipt gives
-// [ErrInvalidReceipt], as a Queue does for one that it did not make.
+// UnmarshalText is [ParseReceipt].
 func (r *Receipt) UnmarshalText(text []byte) error { return r.h.parse(text, ErrInvalidReceipt) }
 
-// handle is the inside of an ID or a Receipt: a Queue's two numbers, or else a
-// service's text. Each text has one handle, so == on handles agrees with == on text.
+// handle is the inside of an ID or a Receipt: either a Queue's two numbers, or another
+// implementation's text. Each text has one handle, so == on handles agrees with == on text.
 type handle struct {
 	nonce   uint64 // random and never 0: the queue's own in an ID, the lease's token in a Receipt
-	seq     uint64 // the message's number in its queue
+	seq     uint64 // the message's sequence number
 	foreign string
 }
 
@@ -90,13 +106,15 @@ func (h *handle) parse(text []byte, invalid error) error {
 	return nil
 }
 
-func (r Receipt) invalid() error {
-	if r.IsZero() {
+// refusal returns the error for a receipt that is good for no message.
+func (r Receipt) refusal() error {
+	switch {
+	case r.IsZero():
 		return fmt.Errorf("%w: it is the zero Receipt", ErrInvalidReceipt)
+	case r.h.nonce == 0:
+		return fmt.Errorf("%w: %q is not in the form that a Queue issues", ErrInvalidReceipt, r)
 	}
-	return fmt.Errorf("%w: %q is not in the form that a Queue issues", ErrInvalidReceipt, r)
-}
-
-func (r Receipt) stale() error {
 	return fmt.Errorf("%w: %s has lapsed, was replaced or used, or is another queue's", ErrStaleReceipt, r)
 }
+
+func (id ID) notFound() error { return fmt.Errorf("%w: this queue holds no ID %q", ErrNotFound, id) }

@@ -1,95 +1,131 @@
 package leaseq
 
 import (
-	"iter"
 	"math/bits"
 	"time"
 
 	"github.com/leaseq/leaseq/internal/index"
-	"github.com/leaseq/leaseq/internal/journal"
+	"github.com/leaseq/leaseq/internal/limits"
+	"github.com/leaseq/leaseq/storage"
 )
 
-// store is the queue's state machine. It has no lock, clock, goroutine or I/O:
-// time and random tokens are passed in.
+// store is the queue's state machine. It has no lock, clock, goroutine or I/O: the
+// time and the random tokens are passed in. This file has its data, and visibility.go
+// has the rules by which messages move.
 //
-// Messages lie in entries, numbered in send order. Each is also in the one tree of
-// its place, ordered by (visible-time, priority, seq). Visible-time plays no part
-// among Active messages, or priority would only break ties within a nanosecond.
+// Messages lie in entries, by sequence number (seq), which is their send order. Each
+// message is also in exactly one index, that of its place.
 type store[T any] struct {
-	config  *Config
+	policy  policy
 	now     instant
 	nextSeq uint64
+	paused  bool
 	entries index.Table[entry[T]]
 
-	active     [worstPriority + 1]index.Set // by priority
-	priorities uint32                       // bit p is set if active[p] has members
-	inactive   timeline                     // by the end of the lease
-	delayed    timeline                     // by the end of the delay
+	// These are ordered by seq. Active messages are ordered by priority first, and not by
+	// when they became visible, or priority would only break ties within a nanosecond.
+	active     [limits.LowestPriority + 1]index.Set // by priority
+	priorities uint32                               // bit p is set if active[p] has members
 	blocked    index.Set
 	dead       index.Set
-	count      [blocked + 1]int // by place
 
-	aging      timeline // with Retention only: the messages that have come due, by when
-	nextChange instant  // time changes nothing before this
-	groups     index.Map[string, *group]
-	keys       dedupKeys
+	// These are ordered by (visible time, priority, seq).
+	leases    timeline // the inactive and the cancelled
+	delayed   timeline
+	backoff   timeline
+	scheduled timeline // on the wall clock
+
+	expiry     timeline           // the messages whose retention is running, by when it began; empty without retention
+	wallShift  time.Duration      // how far the wall clock has been stepped since the queue was opened
+	nextChange instant            // time changes nothing before this
+	counts     [cancelled + 1]int // by place
+	retrying   int                // the messages between two attempts, except those that are blocked
+	keys       keys
 
 	spareExtras index.Spares[extras]
-	spareGroups index.Spares[group]
 
 	totals   [eventKinds]uint64
-	listened bool       // there is an OnEvent or a change log
-	events   eventList  // not yet handed to OnEvent
-	changes  *changeLog // nil unless the queue is durable
+	observed bool               // see isObserved
+	pending  eventList          // the events that OnEvent has yet to hear
+	changes  *storage.ChangeLog // nil unless the queue is durable
 }
 
-// entry is a stored message. A pointer to one is good until the next is added or dropped.
+func newStore[T any](p policy) store[T] {
+	return store[T]{policy: p, observed: p.buffersEvents, nextSeq: 1, nextChange: never}
+}
+
+// policy is the part of a Config that the store applies.
+type policy struct {
+	retention, dedupWindow time.Duration
+	maxDequeues            int
+	buffersEvents          bool
+}
+
+// A place is a State in more detail. Each place has one index.
+type place uint8
+
+const (
+	nowhere   place = iota // between two places, within one step
+	active                 // Active
+	inactive               // Inactive
+	delayed                // Delayed, until its delay ends
+	backoff                // Delayed, until its retry delay ends
+	scheduled              // Delayed, until a time of day
+	blocked                // Delayed, behind another message of its group
+	dead                   // Dead
+	cancelled              // gone, except for its lease, which holds up its group
+)
+
+// entry is a stored message.
 type entry[T any] struct {
 	body T
-	record
+	metadata
 }
 
-// record is all of an entry but its body.
-type record struct {
+// metadata is everything about a message except its body.
+type metadata struct {
 	extras        *extras // nil for a plain message, which should not pay for them
 	enqueued      instant
-	due           instant // where retention counts from
-	visible       instant // the end of the delay or the lease; in the past if there is neither
-	firstDequeued instant // enqueued, while dequeues is 0
+	due           instant // when it could first be received, and so where retention counts from
+	visible       instant // the end of its lease or delay; in the past if it has neither
+	firstDequeued instant // equal to enqueued while dequeues is 0
 	token         uint64  // of the latest receipt, which is good only before visible
 	dequeues      int32
 	priority      uint8
 	place         place
+	onWallClock   bool // visible is a time of day; see deadline
+	lapsed        bool // its last attempt ended because the lease ran out
 }
 
+// extras is the metadata that most messages do not have.
 type extras struct {
-	attributes map[string]string
-	groupKey   string
-	group      *group // nil while Dead
-	dedupKey   string
-	deadReason string
+	labels
+	group       *group        // nil while the message is dead
+	reason      string        // why its last attempt failed, or why it is dead
+	retryOffset time.Duration // from due to the end of its latest retry delay
+
+	retrying                        bool // it is between two attempts
+	holdsDedupKey, holdsCoalesceKey bool
 }
 
-// A place is a State, with Delayed split in two.
-type place = journal.Place
-
-const (
-	nowhere  = journal.Nowhere // between two places, within one step
-	active   = journal.Active
-	inactive = journal.Inactive
-	delayed  = journal.Delayed
-	dead     = journal.Dead
-	blocked  = journal.Blocked // behind another message of its group
-)
-
-func (r *record) state() State {
-	return [...]State{active: Active, inactive: Inactive, delayed: Delayed, blocked: Delayed, dead: Dead}[r.place]
+// labels is the text that a sender attaches to a message. It never changes.
+type labels struct {
+	attributes                      map[string]string
+	groupKey, dedupKey, coalesceKey string
 }
 
-// ages reports whether retention runs in a place.
-func ages(p place) bool { return p == active || p == inactive || p == dead }
+func (l *labels) isZero() bool {
+	return l.attributes == nil && l.groupKey == "" && l.dedupKey == "" && l.coalesceKey == ""
+}
 
-// A timeline's rank is the priority above the seq.
+// ref points to a stored message. It is good until the next message is added or dropped.
+type ref struct {
+	seq uint64
+	*metadata
+}
+
+// Marks on a timeline are ordered by time, and then by a tie-break key that holds
+// the priority in its top 5 bits and the seq in the low 59.
 type (
 	timeline = index.Timeline[struct{}]
 	mark     = index.Mark[struct{}]
@@ -97,189 +133,283 @@ type (
 
 const seqBits = 59
 
-func (r *record) rank(seq uint64) uint64 { return uint64(r.priority)<<seqBits | seq }
+func (m ref) tieBreak() uint64 { return uint64(m.priority)<<seqBits | m.seq }
 
-func seqOf(m mark) uint64 { return m.Rank & (1<<seqBits - 1) }
+func seqOf(m mark) uint64 { return m.TieBreak & storage.MaxSeq }
 
-// get returns a message's entry, or nil. It finishes what promote left undone.
-func (s *store[T]) get(seq uint64) *entry[T] {
+func (m *metadata) state() State {
+	switch m.place {
+	case active:
+		return Active
+	case inactive:
+		return Inactive
+	case dead:
+		return Dead
+	}
+	return Delayed
+}
+
+func (m *metadata) isRetrying() bool { return m.extras != nil && m.extras.retrying }
+
+// isBehind reports whether m must wait for another message of its group.
+func (m ref) isBehind() bool {
+	return m.extras != nil && m.extras.group != nil && m.extras.group.head != m.seq
+}
+
+// activeSince returns when an Active message began to wait for a receiver. A lease that
+// was released or has lapsed does not interrupt the wait, but a retry delay does.
+func (m *metadata) activeSince() instant {
+	if m.extras == nil {
+		return m.due
+	}
+	return m.due.Add(m.extras.retryOffset)
+}
+
+// retentionRuns reports whether a message in p can expire.
+func retentionRuns(p place) bool { return p == active || p == inactive || p == backoff || p == dead }
+
+// entry returns a message's entry, or nil.
+func (s *store[T]) entry(seq uint64) *entry[T] {
 	e := s.entries.Get(seq)
-	if e != nil && e.place == delayed && e.visible <= s.now {
-		e.place = active
+	if e != nil {
+		s.correctPlace(&e.metadata)
 	}
 	return e
 }
 
-// record returns the record of a message that is known to be stored.
-func (s *store[T]) record(seq uint64) *record { return &s.get(seq).record }
+// correctPlace completes the work of endDelay, which moves a message between indexes without touching its entry.
+func (s *store[T]) correctPlace(m *metadata) {
+	if m.place == delayed && m.visible <= s.now {
+		m.place = active
+	}
+}
 
-// configure applies c to what is stored.
-func (s *store[T]) configure(c *Config) {
-	if c.Retention == 0 {
-		s.aging = timeline{}
-	} else if s.config == nil || s.config.Retention == 0 {
-		for _, state := range []State{Active, Inactive, Dead} {
-			for seq := range s.snapshot(state) {
-				s.aging.Add(mark{At: s.record(seq).due, Rank: seq})
+// ref returns a message that is known to be stored.
+func (s *store[T]) ref(seq uint64) ref { return ref{seq, &s.entry(seq).metadata} }
+
+// find returns a message, unless it is gone.
+func (s *store[T]) find(seq uint64) (_ ref, ok bool) {
+	if e := s.entry(seq); e != nil && e.place != cancelled {
+		return ref{seq, &e.metadata}, true
+	}
+	return ref{}, false
+}
+
+// body returns the body of a message that is known to be stored.
+func (s *store[T]) body(m ref) *T { return &s.entries.Get(m.seq).body }
+
+func (s *store[T]) ensureExtras(m ref) *extras {
+	if m.extras == nil {
+		m.extras = s.spareExtras.New()
+	}
+	return m.extras
+}
+
+// count returns the number of messages in a place.
+func (s *store[T]) count(p place) int { return s.counts[p] }
+
+// len returns the number of messages in all states.
+func (s *store[T]) len() int { return s.entries.Len() - s.counts[cancelled] }
+
+// canDeliver reports whether a receiver can be given a message now.
+func (s *store[T]) canDeliver() bool { return s.counts[active] > 0 && !s.paused }
+
+// isDrained reports whether no work is ready, running or between attempts. While a
+// cancelled message may be holding up its group, the rest of the group counts as ready.
+func (s *store[T]) isDrained() bool {
+	return s.counts[active]+s.counts[inactive]+s.retrying == 0 && (s.counts[cancelled] == 0 || s.counts[blocked] == 0)
+}
+
+// isEmpty reports whether only dead messages are left.
+func (s *store[T]) isEmpty() bool { return s.len() == s.counts[dead] }
+
+// stats fills in everything that the store knows.
+func (s *store[T]) stats() Stats {
+	oldest := s.now
+	if s.counts[active] > 0 {
+		oldest = s.entries.Earliest(func(e *entry[T]) instant {
+			if s.correctPlace(&e.metadata); e.place != active {
+				return never
+			}
+			return e.activeSince()
+		})
+	}
+	c := &s.counts
+	return Stats{
+		Active: c[active], Inactive: c[inactive], Dead: c[dead], Delayed: c[delayed] + c[backoff] + c[scheduled] + c[blocked],
+		Blocked: c[blocked], Retrying: s.retrying, Paused: s.paused,
+		OldestActive: time.Duration(s.now - oldest), Totals: s.readTotals(),
+	}
+}
+
+// setPolicy applies p, to the messages that are already stored too.
+func (s *store[T]) setPolicy(p policy) {
+	if p.retention == 0 {
+		s.expiry = timeline{}
+	} else if s.policy.retention == 0 {
+		for m := range s.all {
+			if retentionRuns(m.place) {
+				s.expiry.Add(mark{At: m.due, TieBreak: m.seq})
 			}
 		}
 	}
-	s.config = c
-	s.listened = c.OnEvent != nil || s.changes != nil
+	s.policy, s.observed = p, p.buffersEvents || s.changes != nil
+	if !p.buffersEvents {
+		s.pending = eventList{}
+	}
 	s.catchUp(s.now)
 }
 
-// add stores a message that comes due at visible, and returns its number.
-func (s *store[T]) add(d *draft[T], visible instant, token uint64) uint64 {
+func (s *store[T]) setPaused(paused bool) {
+	s.paused = paused
+	s.changes.TouchHeader()
+}
+
+// add stores a message that comes due at d, and returns its seq.
+func (s *store[T]) add(body *T, priority uint8, l *labels, d deadline, token uint64) uint64 {
 	seq := s.nextSeq
 	s.nextSeq++
 	e := s.entries.Append(seq)
-	e.body = d.body
-	e.enqueued, e.firstDequeued = s.now, s.now
-	e.token, e.priority = token, uint8(d.Priority)
-	if d.Attributes != nil || d.Group != "" || d.DedupKey != "" {
-		e.extras = s.spareExtras.New()
-		e.extras.attributes, e.extras.groupKey, e.extras.dedupKey = d.Attributes, d.Group, d.DedupKey
-		s.holdKey(seq, &e.record)
-		s.joinGroup(seq, &e.record)
+	e.body = *body
+	e.enqueued, e.firstDequeued, e.token, e.priority = s.now, s.now, token, priority
+	m := ref{seq, &e.metadata}
+	if !l.isZero() {
+		s.ensureExtras(m).labels = *l
+		s.holdKeys(m)
+		s.joinGroup(m)
 	}
-	if s.changes != nil {
-		s.changes.bodies = append(s.changes.bodies, d.encoded)
-	}
-	s.schedule(seq, &e.record, visible)
-	s.report(EventSent, seq, &e.record)
+	s.schedule(m, d)
+	s.emit(EventSent, m)
 	return seq
 }
 
 // drop removes a message for good. why is EventDeleted, EventRemoved or EventExpired.
-func (s *store[T]) drop(seq uint64, r *record, why EventKind) {
-	s.move(seq, r, nowhere)
-	s.report(why, seq, r)
-	if r.extras != nil {
-		s.releaseKey(seq, r)
-		s.leaveGroup(seq, r)
-		s.spareExtras.Free(r.extras)
+func (s *store[T]) drop(m ref, why EventKind) {
+	s.move(m, nowhere)
+	s.emit(why, m)
+	if m.extras != nil {
+		s.releaseKeys(m, why)
+		s.freeExtras(m)
 	}
-	s.entries.Delete(seq)
+	s.entries.Delete(m.seq)
+}
+
+// freeExtras takes a message that is going out of its group, and recycles its extras.
+func (s *store[T]) freeExtras(m ref) {
+	s.leaveGroup(m)
+	s.spareExtras.Free(m.extras)
 }
 
 // purge drops every message and key.
 func (s *store[T]) purge() {
-	s.totals[EventRemoved] += uint64(s.entries.Len())
-	if s.config.OnEvent != nil {
-		for state := Active; state <= Dead; state++ {
-			for seq := range s.snapshot(state) {
-				s.announce(EventRemoved, seq, s.record(seq))
-			}
+	s.totals[EventRemoved] += uint64(s.len())
+	if s.policy.buffersEvents {
+		for m := range s.all {
+			s.bufferEvent(EventRemoved, m)
 		}
 	}
 	*s = store[T]{
-		config: s.config, now: s.now, nextSeq: s.nextSeq, nextChange: never,
-		totals: s.totals, listened: s.listened, events: s.events, changes: s.changes,
+		policy: s.policy, now: s.now, nextSeq: s.nextSeq, paused: s.paused, wallShift: s.wallShift, nextChange: never,
+		totals: s.totals, observed: s.observed, pending: s.pending, changes: s.changes,
 	}
-	if s.changes != nil {
-		*s.changes = changeLog{dirty: true, purged: true}
+	s.changes.Purge()
+}
+
+// emit counts a transition, and publishes it if anyone is listening.
+func (s *store[T]) emit(kind EventKind, m ref) {
+	s.totals[kind]++
+	if s.observed {
+		s.publish(kind, m)
 	}
 }
 
-// move takes a message to another place.
-// A record's times must not change while it is in a tree that they order.
-func (s *store[T]) move(seq uint64, r *record, to place) {
-	from := r.place
+// isObserved reports whether the queue has storage or OnEvent.
+func (s *store[T]) isObserved() bool { return s.observed }
+
+// move takes a message from the index of its place to that of another.
+// A message's times must not change while it is in an index that they order.
+func (s *store[T]) move(m ref, to place) {
+	from := m.place
 	switch from {
 	case active:
-		set := &s.active[r.priority]
-		if set.Remove(seq); set.Empty() {
-			s.priorities &^= 1 << r.priority
+		set := &s.active[m.priority]
+		if set.Remove(m.seq); set.Empty() {
+			s.priorities &^= 1 << m.priority
 		}
-	case inactive:
-		s.inactive.Remove(r.visible, r.rank(seq))
-	case delayed:
-		s.delayed.Remove(r.visible, r.rank(seq))
+	case inactive, cancelled:
+		s.leases.Remove(m.visible, m.tieBreak())
 	case blocked:
-		s.blocked.Remove(seq)
+		s.blocked.Remove(m.seq)
 	case dead:
-		s.dead.Remove(seq)
+		s.dead.Remove(m.seq)
+	case delayed, backoff, scheduled:
+		s.timeline(from).Remove(m.visible, m.tieBreak())
+		if m.isRetrying() {
+			s.retrying--
+		}
 	}
 	switch to {
 	case active:
-		s.active[r.priority].Add(seq)
-		s.priorities |= 1 << r.priority
-	case inactive:
-		s.inactive.Add(mark{At: r.visible, Rank: r.rank(seq)})
-		s.nextChange = min(s.nextChange, r.visible)
-	case delayed:
-		s.delayed.Add(mark{At: r.visible, Rank: r.rank(seq)})
-		s.nextChange = min(s.nextChange, r.visible)
+		s.active[m.priority].Add(m.seq)
+		s.priorities |= 1 << m.priority
+		s.entries.Stamp(m.seq, m.activeSince())
+	case inactive, cancelled:
+		s.leases.Add(mark{At: m.visible, TieBreak: m.tieBreak()})
+		s.nextChange = min(s.nextChange, m.visible)
 	case blocked:
-		s.blocked.Add(seq)
+		s.blocked.Add(m.seq)
 	case dead:
-		s.dead.Add(seq)
-	}
-	if s.config.Retention > 0 && ages(from) != ages(to) {
-		if ages(to) {
-			s.aging.Add(mark{At: r.due, Rank: seq})
-			s.nextChange = min(s.nextChange, r.due.Add(s.config.Retention))
-		} else {
-			s.aging.Remove(r.due, seq)
+		s.dead.Add(m.seq)
+	case delayed, backoff, scheduled:
+		s.timeline(to).Add(mark{At: m.visible, TieBreak: m.tieBreak()})
+		s.nextChange = min(s.nextChange, s.queueTime(m.deadline()))
+		if m.isRetrying() {
+			s.retrying++
 		}
 	}
-	s.count[from]--
-	s.count[to]++
-	r.place = to
+	if s.policy.retention > 0 && retentionRuns(from) != retentionRuns(to) {
+		if retentionRuns(to) {
+			s.expiry.Add(mark{At: m.due, TieBreak: m.seq})
+			s.nextChange = min(s.nextChange, m.due.Add(s.policy.retention))
+		} else {
+			s.expiry.Remove(m.due, m.seq)
+		}
+	}
+	s.counts[from]--
+	s.counts[to]++
+	m.place = to
 }
 
-// firstActive returns the message to receive next. There must be one.
+// timeline returns the index of the place delayed, backoff or scheduled.
+func (s *store[T]) timeline(p place) *timeline {
+	switch p {
+	case delayed:
+		return &s.delayed
+	case backoff:
+		return &s.backoff
+	}
+	return &s.scheduled
+}
+
+// firstActive returns the seq of the message to receive next. There must be one.
 func (s *store[T]) firstActive() uint64 { return s.active[bits.TrailingZeros32(s.priorities)].Min() }
 
-// oldestActive returns the longest that the first Active message of a priority has been due.
-func (s *store[T]) oldestActive() time.Duration {
-	oldest := s.now
-	for rest := s.priorities; rest != 0; rest &= rest - 1 {
-		oldest = min(oldest, s.record(s.active[bits.TrailingZeros32(rest)].Min()).due)
-	}
-	return time.Duration(s.now - oldest)
-}
-
 // eachActive yields the Active messages in receive order. The store must not change meanwhile.
-func (s *store[T]) eachActive(yield func(seq uint64) bool) {
+func (s *store[T]) eachActive(yield func(ref) bool) {
 	for rest := s.priorities; rest != 0; rest &= rest - 1 {
-		for seq := range s.active[bits.TrailingZeros32(rest)].All() {
-			if !yield(seq) {
+		for seq := range s.active[bits.TrailingZeros32(rest)].From(0) {
+			if !yield(s.ref(seq)) {
 				return
 			}
 		}
 	}
 }
 
-// snapshot returns the messages now in a state, in order. It takes O(1), and the
-// result can be read without the lock while the store changes.
-func (s *store[T]) snapshot(state State) iter.Seq[uint64] {
-	timed, sets := &timeline{}, []*index.Set(nil)
-	switch state {
-	case Active:
-		for p := range s.active {
-			sets = append(sets, s.active[p].Snapshot())
-		}
-	case Inactive:
-		timed = s.inactive.Snapshot()
-	case Delayed:
-		timed, sets = s.delayed.Snapshot(), append(sets, s.blocked.Snapshot())
-	case Dead:
-		sets = append(sets, s.dead.Snapshot())
-	}
-	return func(yield func(uint64) bool) {
-		for m := range timed.All() {
-			if !yield(seqOf(m)) {
-				return
-			}
-		}
-		for _, set := range sets {
-			for seq := range set.All() {
-				if !yield(seq) {
-					return
-				}
-			}
+// all yields every message, in send order. The store must not change meanwhile.
+func (s *store[T]) all(yield func(ref) bool) {
+	for seq, e := range s.entries.All() {
+		if s.correctPlace(&e.metadata); e.place != cancelled && !yield(ref{seq, &e.metadata}) {
+			return
 		}
 	}
 }

@@ -121,13 +121,13 @@ func TestDrainWaitsForActiveAndInactiveMessagesAndObeysItsContext(t *testing.T) 
 func TestARepeatedKeyIsCaughtInEveryStateUntilAPurge(t *testing.T) {
 	q := newQueue(t, leaseq.Config{DedupWindow: time.Hour})
 	ids := oneInEachState(t, q)
-	check(t, q.Remove(ctx, ids[leaseq.Active]))
+	consume(t, q)
 	for state, id := range ids {
 		equal(t, send(q, "again", leaseq.WithDedupKey(state.String())), leaseq.Sent{ID: id, Duplicate: true})
 	}
 	check(t, q.Purge(ctx))
 	wantCounts(t, q, 0, 0, 0, 0)
-	equal(t, q.Stats().Totals, leaseq.Totals{Sent: 4, Duplicates: 4, Received: 2, DeadLettered: 1, Removed: 4})
+	equal(t, q.Stats().Totals, leaseq.Totals{Sent: 4, Duplicates: 4, Received: 3, Deleted: 1, DeadLettered: 1, Removed: 3})
 	for state := range ids {
 		equal(t, send(q, "again", leaseq.WithDedupKey(state.String())).Duplicate, false)
 	}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
-	"github.com/leaseq/leaseq/internal/journal"
+	"github.com/leaseq/leaseq/storage"
 )
 
 const bulk = 10_000 // messages in each batch that fills or drains a queue
@@ -49,7 +49,7 @@ func drain(ctx context.Context, q *queue) {
 // measure shares b.N steps, of perStep messages each, among callers. prepare may be nil.
 func measure(b *testing.B, callers, perStep int, prepare, step func(*queue)) {
 	commits := 0
-	q := must(openHooked(newPath(b), bulkConfig, func(_ *journal.Batch, commit func() error) error {
+	q := must(openHooked(newPath(b), bulkConfig, func(_ *storage.ChangeSet, commit func() error) error {
 		commits++
 		return commit()
 	}))

@@ -15,7 +15,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/leaseq/leaseq"
-	"github.com/leaseq/leaseq/internal/journal"
+	"github.com/leaseq/leaseq/storage"
 )
 
 var flips = flag.Int("flips", 48, "random bytes to damage in each page")
@@ -162,8 +162,8 @@ func TestAnInvalidMetaPageIsRefusedUnlessItIsKnownToBeTheOlder(t *testing.T) {
 		s.write(func(data []byte) []byte { native.PutUint64(data[newer+txIDField:], s.meta.TxID-2); return data })
 		wantRefusal(t, s.path, ErrDamaged, "meta page")
 
-		// Compacting is the way to settle for the commit before.
-		if sent := mustOpen(t, compact(t, s.path), sampleConfig).Stats().Totals.Sent; sent != 11+5*16 {
+		// Compacting recovers the previous commit.
+		if sent := mustOpen(t, compact(t, s.path), sampleConfig).Stats().Totals.Sent; sent != 16+5*16 {
 			t.Errorf("the compacted file has seen %d sends", sent)
 		}
 	})
@@ -225,18 +225,18 @@ func TestAWholeRecordThatGoesMovesOrAppearsIsNoticed(t *testing.T) {
 }
 
 func TestAStateThatNoQueueCouldHaveWrittenIsRefused(t *testing.T) {
-	for detail, change := range map[string]func(b *journal.Batch){
-		"impossible state":        func(b *journal.Batch) { b.Added[0].Place = 9 },
-		"or priority":             func(b *journal.Batch) { b.Added[0].Priority = 17 },
-		"no message has the turn": func(b *journal.Batch) { b.Added[0].Group, b.Added[0].Place = "g", journal.Blocked },
-		"two messages have":       func(b *journal.Batch) { b.Added[0].Group, b.Added[1].Group = "g", "g" },
-		"should hold 2":           func(b *journal.Batch) { b.Added = b.Added[:1] },
-		"a status and nothing":    func(b *journal.Batch) { b.Changed = []journal.Status{{Seq: 7}} },
-		"dedup key":               func(b *journal.Batch) { b.KeysHeld = []journal.Key{{Seq: 99, Key: "k"}} },
-		"next number":             func(b *journal.Batch) { b.Header.NextSeq = 0 },
+	for detail, change := range map[string]func(b *storage.ChangeSet){
+		"impossible state":         func(b *storage.ChangeSet) { b.Added[0].Place = 9 },
+		"priority 17":              func(b *storage.ChangeSet) { b.Added[0].Priority = 17 },
+		"no message at its head":   func(b *storage.ChangeSet) { b.Added[0].Group, b.Added[0].Place = "g", storage.Blocked },
+		"two messages at its head": func(b *storage.ChangeSet) { b.Added[0].Group, b.Added[1].Group = "g", "g" },
+		"should be 2":              func(b *storage.ChangeSet) { b.Added = b.Added[:1] },
+		"a status and nothing":     func(b *storage.ChangeSet) { b.Changed = []storage.Status{{Seq: 7}} },
+		"dedup key":                func(b *storage.ChangeSet) { b.KeysAdded = []storage.Key{{Seq: 99, Key: "k"}} },
+		"next number":              func(b *storage.ChangeSet) { b.Header.NextSeq = 0 },
 	} {
 		path := newPath(t)
-		q := must(openHooked(path, leaseq.Config{}, func(b *journal.Batch, commit func() error) error {
+		q := must(openHooked(path, leaseq.Config{}, func(b *storage.ChangeSet, commit func() error) error {
 			if len(b.Added) > 0 {
 				change(b)
 			}

@@ -18,7 +18,7 @@ import (
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
-	"github.com/leaseq/leaseq/internal/journal"
+	"github.com/leaseq/leaseq/storage"
 )
 
 // The reasons for which [Open] refuses a file, which it leaves as it was.
@@ -48,27 +48,30 @@ func damaged(format string, args ...any) error {
 // would apply it, so lower limits drop nothing. OnEvent hears nothing before the
 // first call on the queue, which catches up on the time spent closed.
 func Open[T any](path string, c codec.Codec[T], cfg leaseq.Config) (*leaseq.Queue[T], error) {
-	return open(path, c, cfg, func(f *file[T]) journal.Journal[T] { return f })
+	return open(path, c, cfg, func(f *file[T]) storage.Engine[T] { return f })
 }
 
 // open is Open with a say in the journal, so that tests can make it fail.
-func open[T any](path string, c codec.Codec[T], cfg leaseq.Config, wrap func(*file[T]) journal.Journal[T]) (*leaseq.Queue[T], error) {
+func open[T any](path string, c codec.Codec[T], cfg leaseq.Config, wrap func(*file[T]) storage.Engine[T]) (*leaseq.Queue[T], error) {
 	switch {
 	case path == "":
 		return nil, fmt.Errorf("%w: the path is empty", leaseq.ErrInvalidArgument)
 	case c == nil:
 		return nil, fmt.Errorf("%w: the codec is nil", leaseq.ErrInvalidArgument)
 	}
-	q, err := leaseq.New[T](cfg)
-	if err != nil {
+	if _, err := leaseq.New[T](cfg); err != nil { // so that a bad Config leaves no file behind
 		return nil, err
 	}
 	db, err := openDatabase(path)
-	if err == nil {
-		if err = journal.Attach(q, wrap(&file[T]{database: db, bodies: bodies[T]{c}})); err == nil {
-			return q, nil
-		}
-		err = errors.Join(err, db.Close())
+	if err != nil {
+		return nil, fmt.Errorf("durable: open %s: %w", path, err)
 	}
-	return nil, fmt.Errorf("durable: open %s: %w", path, err)
+	q, err := leaseq.NewWithStorage(wrap(&file[T]{database: db, bodies: bodies[T]{c}}), cfg)
+	if errors.Is(err, storage.ErrInvalid) {
+		err = damaged("%w", err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("durable: open %s: %w", path, errors.Join(err, db.Close()))
+	}
+	return q, nil
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
-	"github.com/leaseq/leaseq/internal/journal"
+	"github.com/leaseq/leaseq/storage"
 )
 
 var errDiskFull = errors.New("no space left")
@@ -45,7 +45,7 @@ func workload(t *testing.T, q *queue) []func() error {
 
 // failing opens a queue whose nth commit fails, counting Open's own as 0.
 func failing(path string, cfg leaseq.Config, n int, afterEffect bool) (*queue, error) {
-	return openHooked(path, cfg, func(_ *journal.Batch, commit func() error) error {
+	return openHooked(path, cfg, func(_ *storage.ChangeSet, commit func() error) error {
 		switch n--; {
 		case n >= 0:
 			return commit()
@@ -136,7 +136,7 @@ func TestCallsThatDependOnASendWaitUntilItIsSynced(t *testing.T) {
 	for _, outcome := range []error{nil, errDiskFull} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, gate := t.Context(), make(chan error)
-			q := must(openHooked(newPath(t), leaseq.Config{}, func(b *journal.Batch, commit func() error) error {
+			q := must(openHooked(newPath(t), leaseq.Config{}, func(b *storage.ChangeSet, commit func() error) error {
 				if len(b.Added) > 0 {
 					if err := <-gate; err != nil {
 						return err
@@ -168,7 +168,7 @@ func TestBboltsOwnFailuresLoseNothingAcknowledged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var db *database
 			path := newPath(t)
-			q := must(open(path, codec.String(), leaseq.Config{}, func(f *file[string]) journal.Journal[string] { db = f.database; return f }))
+			q := must(open(path, codec.String(), leaseq.Config{}, func(f *file[string]) storage.Engine[string] { db = f.database; return f }))
 			acknowledged := []leaseq.ID{must(q.Send(t.Context(), "first")).ID}
 			sabotage(db)
 			for {

@@ -6,17 +6,17 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/leaseq/leaseq/internal/journal"
+	"github.com/leaseq/leaseq/storage"
 )
 
-// file is the [journal.Journal] of a durable queue.
+// file is the [storage.Engine] of a durable queue.
 type file[T any] struct {
 	*database
 	bodies[T]
 	digest uint64 // as in the header
 }
 
-func (f *file[T]) Commit(b *journal.Batch) error {
+func (f *file[T]) Commit(b *storage.ChangeSet) error {
 	return f.transact(true, func(tx *bolt.Tx) error {
 		if b.Purged {
 			if err := f.purge(tx); err != nil {
@@ -47,7 +47,7 @@ func (f *file[T]) purge(tx *bolt.Tx) error {
 	return nil
 }
 
-func (t *tables) apply(b *journal.Batch) (err error) {
+func (t *tables) apply(b *storage.ChangeSet) (err error) {
 	keep := func(next error) { err = cmp.Or(err, next) }
 	for i := range b.Added {
 		keep(t.messages.insert(b.Added[i].Seq, messageRecord(&b.Added[i])))
@@ -60,16 +60,16 @@ func (t *tables) apply(b *journal.Batch) (err error) {
 		keep(t.messages.remove(seq))
 		keep(t.statuses.remove(seq))
 	}
-	for i := range b.KeysHeld {
-		keep(t.keys.insert(b.KeysHeld[i].Seq, keyRecord(&b.KeysHeld[i])))
+	for i := range b.KeysAdded {
+		keep(t.keys.insert(b.KeysAdded[i].Seq, keyRecord(&b.KeysAdded[i])))
 	}
-	for _, seq := range b.KeysDropped {
+	for _, seq := range b.KeysRemoved {
 		keep(t.keys.remove(seq))
 	}
 	return err
 }
 
-func (f *file[T]) Load(r journal.Restorer[T]) error {
+func (f *file[T]) Load(r storage.Loader[T]) error {
 	return f.transact(false, func(tx *bolt.Tx) error {
 		h, err := readHeader(tx)
 		if err != nil {
@@ -79,11 +79,11 @@ func (f *file[T]) Load(r journal.Restorer[T]) error {
 		if err != nil {
 			return err
 		}
-		if h.Header == (journal.Header{}) {
+		if h.Header == (storage.Header{}) {
 			return finishCreating(f.path)
 		}
 		if err := r.Header(h.Header); err != nil {
-			return damaged("%w", err)
+			return err
 		}
 		if err := f.loadMessages(t, &h, r); err != nil {
 			return err
@@ -94,30 +94,20 @@ func (f *file[T]) Load(r journal.Restorer[T]) error {
 		if f.digest != h.digest {
 			return damaged("a record is missing, out of date, or back after its removal")
 		}
-		if err := r.Done(); err != nil {
-			return damaged("%w", err)
-		}
 		return nil
 	})
 }
 
 // loadMessages walks the messages and their later statuses side by side.
-func (f *file[T]) loadMessages(t *tables, h *header, r journal.Restorer[T]) (err error) {
-	relay := startRelay(r)
-	defer func() {
-		if refusal := relay.finish(); err == nil && refusal != nil {
-			err = damaged("%w", refusal)
-		}
-	}()
+func (f *file[T]) loadMessages(t *tables, h *header, r storage.Loader[T]) (err error) {
 	later, err := t.statuses.first()
 	if err != nil {
 		return err
 	}
-	var count uint64
+	var m storage.Message
 	row, err := t.messages.first()
 	for ; row.seq != 0; row, err = t.messages.next() {
-		count++
-		m := row.message(row.seq)
+		m = row.message(row.seq)
 		if later.seq == row.seq {
 			m.Status = later.status(row.seq)
 			row.malformed = row.malformed || !later.complete()
@@ -132,20 +122,20 @@ func (f *file[T]) loadMessages(t *tables, h *header, r journal.Restorer[T]) (err
 		if err != nil {
 			return fmt.Errorf("%w: message %016X%016X: %w", ErrUnreadableBody, h.QueueID, row.seq, err)
 		}
-		relay.add(&m, body)
+		if err := r.Message(&m, body); err != nil {
+			return err
+		}
 	}
-	switch want := h.Totals.Sent - h.Totals.Deleted - h.Totals.Removed - h.Totals.Expired; {
+	switch {
 	case err != nil:
 		return err
-	case count != want:
-		return damaged("it holds %d messages, and should hold %d", count, want)
 	case later.seq != 0:
 		return damaged("message %d has a status and nothing else", later.seq)
 	}
 	return nil
 }
 
-func loadKeys[T any](keys *table, r journal.Restorer[T]) error {
+func loadKeys[T any](keys *table, r storage.Loader[T]) error {
 	row, err := keys.first()
 	for ; row.seq != 0; row, err = keys.next() {
 		key := row.key(row.seq)
@@ -153,7 +143,7 @@ func loadKeys[T any](keys *table, r journal.Restorer[T]) error {
 			return damaged("the dedup key of message %d is malformed", row.seq)
 		}
 		if err := r.Key(key); err != nil {
-			return damaged("%w", err)
+			return err
 		}
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -44,6 +45,17 @@ func openWithEveryState(t *testing.T, path string) (*queue, []leaseq.Receipt) {
 	must(q.Send(ctx, ""))
 	must(q.Send(ctx, strings.Repeat("large ", 1500), leaseq.WithPriority(16)))
 	check(q.Remove(ctx, must(q.Send(ctx, "removed")).ID))
+	must(q.Send(ctx, "scheduled", leaseq.WithDeliveryTime(time.Now().Add(49*time.Hour)), leaseq.WithCoalesceKey("c")))
+	urgent := func(body string, opts ...leaseq.SendOption) leaseq.Delivery[string] {
+		must(q.Send(ctx, body, append(opts, leaseq.WithPriority(2))...))
+		ds := must(q.ReceiveBatch(ctx, 2, leaseq.WithVisibility(time.Hour)))
+		check(q.Release(ctx, ds[0].Receipt))
+		return ds[1]
+	}
+	check(q.Retry(ctx, urgent("retried", leaseq.WithCoalesceKey("d")).Receipt, 50*time.Hour, "it is down"))
+	check(q.Snooze(ctx, urgent("snoozed").Receipt, 51*time.Hour))
+	check(q.Cancel(ctx, urgent("cancelled", leaseq.WithGroup("h")).ID))
+	must(q.Send(ctx, "behind the cancelled", leaseq.WithGroup("h")))
 	delayed := must(q.Send(ctx, "delayed", leaseq.WithDelay(48*time.Hour)))
 	return q, []leaseq.Receipt{leased, delayed.Receipt}
 }
@@ -112,6 +124,7 @@ func TestTheSampleOfEachFormatVersionOpens(t *testing.T) {
 				path := newPath(t)
 				writeHistory(t, path)
 				q, receipts := openWithEveryState(t, path)
+				check(q.Pause(t.Context()))
 				check(os.WriteFile(name+".db", must(os.ReadFile(path)), 0o644))
 				check(os.WriteFile(name+".txt", []byte(fmt.Sprintln(receipts[0], receipts[1])+exercise(t, q, receipts)), 0o644))
 			})
@@ -123,7 +136,11 @@ func TestTheSampleOfEachFormatVersionOpens(t *testing.T) {
 				check(receipts[i].UnmarshalText([]byte(text)))
 			}
 			time.Sleep(sampleAge)
-			if got := exercise(t, mustOpen(t, crashCopy(t, name+".db"), sampleConfig), receipts); got != want {
+			got := exercise(t, mustOpen(t, crashCopy(t, name+".db"), sampleConfig), receipts)
+			if version == 1 {
+				got = regexp.MustCompile("(?m)^"+sinceVersion2+".*\n").ReplaceAllString(got, "")
+			}
+			if got != want {
 				t.Errorf("%s gave\n%swant\n%s", name, got, want)
 			}
 		})

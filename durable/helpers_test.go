@@ -16,7 +16,7 @@ import (
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
-	"github.com/leaseq/leaseq/internal/journal"
+	"github.com/leaseq/leaseq/storage"
 )
 
 type queue = leaseq.Queue[string]
@@ -49,7 +49,7 @@ func mustOpen(t testing.TB, path string, cfg leaseq.Config) *queue {
 
 // openUnsynced is for tests that make thousands of commits, and outlive no crash.
 func openUnsynced(path string, cfg leaseq.Config) (*queue, error) {
-	return open(path, codec.String(), cfg, func(f *file[string]) journal.Journal[string] {
+	return open(path, codec.String(), cfg, func(f *file[string]) storage.Engine[string] {
 		f.bolt.NoSync, f.bolt.NoGrowSync = true, true
 		return f
 	})
@@ -58,15 +58,15 @@ func openUnsynced(path string, cfg leaseq.Config) (*queue, error) {
 // hooked is a journal whose commits go through a function.
 type hooked struct {
 	*file[string]
-	around func(b *journal.Batch, commit func() error) error
+	around func(b *storage.ChangeSet, commit func() error) error
 }
 
-func (h hooked) Commit(b *journal.Batch) error {
+func (h hooked) Commit(b *storage.ChangeSet) error {
 	return h.around(b, func() error { return h.file.Commit(b) })
 }
 
-func openHooked(path string, cfg leaseq.Config, around func(b *journal.Batch, commit func() error) error) (*queue, error) {
-	return open(path, codec.String(), cfg, func(f *file[string]) journal.Journal[string] { return hooked{f, around} })
+func openHooked(path string, cfg leaseq.Config, around func(b *storage.ChangeSet, commit func() error) error) (*queue, error) {
+	return open(path, codec.String(), cfg, func(f *file[string]) storage.Engine[string] { return hooked{f, around} })
 }
 
 func batchOf(n int, body string) []leaseq.Outgoing[string] {
@@ -85,16 +85,23 @@ func receiptsOf(ds []leaseq.Delivery[string]) []leaseq.Receipt {
 	return receipts
 }
 
+// sinceVersion2 begins the lines of a description that the sample of format version 1 lacks.
+const sinceVersion2 = "\t"
+
 // describe prints everything that a queue shows of itself.
 func describe(q *queue) string {
 	var text strings.Builder
 	s := q.Stats()
-	fmt.Fprintln(&text, "counts", s.Active, s.Inactive, s.Delayed, s.Dead, s.Blocked, "totals", s.Totals)
+	n := s.Totals
+	fmt.Fprintf(&text, "counts %d %d %d %d %d totals {%d %d %d %d %d %d %d %d %d %d}\n", s.Active, s.Inactive, s.Delayed, s.Dead, s.Blocked,
+		n.Sent, n.Duplicates, n.Received, n.Lapsed, n.Released, n.Deleted, n.DeadLettered, n.Redriven, n.Removed, n.Expired)
+	fmt.Fprintln(&text, sinceVersion2, "retrying", s.Retrying, "paused", s.Paused, "retried", n.Retried, "snoozed", n.Snoozed)
 	stamp := func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 	for m, state := range everyMessage(q) {
 		fmt.Fprintf(&text, "%v %v body=%.20q/%d/%08x priority=%d dequeues=%d sent=%s first=%s visible=%s attributes=%q group=%q key=%q reason=%q\n",
 			state, m.ID, m.Body, len(m.Body), crc32.ChecksumIEEE([]byte(m.Body)), m.Priority, m.DequeueCount,
 			stamp(m.EnqueueTime), stamp(m.FirstDequeueTime), stamp(m.VisibleTime), m.Attributes, m.Group, m.DedupKey, m.DeadReason)
+		fmt.Fprintf(&text, "%s coalesce=%q error=%q\n", sinceVersion2, m.CoalesceKey, m.LastError)
 	}
 	return text.String()
 }

@@ -1,7 +1,6 @@
 package durable
 
 import (
-	"flag"
 	"os"
 	"testing"
 
@@ -11,11 +10,7 @@ import (
 	"github.com/leaseq/leaseq/internal/model"
 )
 
-// To explore beyond the seeded runs, pass -rapid.seed=0 and a large -rapid.checks.
-func init() {
-	check(flag.Set("rapid.seed", "1"))
-	check(flag.Set("rapid.steps", "60"))
-}
+func init() { model.SetDefaults("100") }
 
 func TestADurableQueueAgreesWithTheModelAcrossRestarts(t *testing.T) {
 	path := newPath(t)

@@ -3,6 +3,7 @@ package durable
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -114,7 +115,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 		r.seal(headerKey)
 		return errors.Join(tx.Bucket([]byte(headerBucket)).Put(headerKey, r), tx.DeleteBucket([]byte(statusBucket)))
 	})
-	wantRefusal(t, path, ErrNewerVersion, "version 2")
+	wantRefusal(t, path, ErrNewerVersion, fmt.Sprint("version ", formatVersion+1))
 }
 
 // custom is a codec made of two functions.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
-	"github.com/leaseq/leaseq/internal/journal"
+	"github.com/leaseq/leaseq/storage"
 )
 
 // crashCopy returns the path of what a crash would now leave of an idle queue's file.
@@ -76,7 +76,7 @@ func TestNoIDIsReusedThatOnlyAPeekSawBeforeACrash(t *testing.T) {
 	var q *queue
 	var peeked leaseq.ID
 	path := newPath(t)
-	q = must(openHooked(path, leaseq.Config{}, func(b *journal.Batch, commit func() error) error {
+	q = must(openHooked(path, leaseq.Config{}, func(b *storage.ChangeSet, commit func() error) error {
 		if len(b.Added) == 0 {
 			return commit()
 		}
@@ -234,7 +234,7 @@ func TestAReceiverSeesAtOnceWhatTheCodecKeepsOfABody(t *testing.T) {
 }
 
 func TestEveryCommitIsSynced(t *testing.T) {
-	q := must(open(newPath(t), codec.String(), leaseq.Config{}, func(f *file[string]) journal.Journal[string] {
+	q := must(open(newPath(t), codec.String(), leaseq.Config{}, func(f *file[string]) storage.Engine[string] {
 		if f.bolt.NoSync || f.bolt.NoGrowSync {
 			t.Error("bbolt is told not to sync")
 		}
@@ -246,7 +246,7 @@ func TestEveryCommitIsSynced(t *testing.T) {
 func TestSteadyTrafficDoesNotGrowTheFile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, path := t.Context(), newPath(t)
-		q := must(open(path, codec.String(), leaseq.Config{DedupWindow: time.Minute}, func(f *file[string]) journal.Journal[string] {
+		q := must(open(path, codec.String(), leaseq.Config{DedupWindow: time.Minute}, func(f *file[string]) storage.Engine[string] {
 			f.bolt.NoSync = true
 			return f
 		}))
@@ -282,9 +282,9 @@ func TestALeaseOrANeighbourDoesNotRewriteALargeBody(t *testing.T) {
 
 func TestACommitHoldsOnlyTheNetChangeToKeysInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var last *journal.Batch
+		var last *storage.ChangeSet
 		q := must(openHooked(newPath(t), leaseq.Config{Retention: time.Second, DedupWindow: time.Minute},
-			func(b *journal.Batch, commit func() error) error { last = b; return commit() }))
+			func(b *storage.ChangeSet, commit func() error) error { last = b; return commit() }))
 		defer q.Close()
 		sendKeyed := func(key string, delay time.Duration) {
 			must(q.Send(t.Context(), "", leaseq.WithDedupKey(key), leaseq.WithDelay(delay)))
@@ -297,8 +297,8 @@ func TestACommitHoldsOnlyTheNetChangeToKeysInOrder(t *testing.T) {
 		time.Sleep(40 * time.Second)
 		q.Stats()
 		synctest.Wait()
-		if len(last.KeysHeld) != 2 || last.KeysHeld[0].Seq != 3 || last.KeysHeld[1].Seq != 4 || !slices.Equal(last.KeysDropped, []uint64{1}) {
-			t.Errorf("held %v and dropped %v", last.KeysHeld, last.KeysDropped)
+		if len(last.KeysAdded) != 2 || last.KeysAdded[0].Seq != 3 || last.KeysAdded[1].Seq != 4 || !slices.Equal(last.KeysRemoved, []uint64{1}) {
+			t.Errorf("held %v and dropped %v", last.KeysAdded, last.KeysRemoved)
 		}
 	})
 }

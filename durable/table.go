@@ -32,7 +32,7 @@ func readHeader(tx *bolt.Tx) (header, error) {
 	if version > formatVersion {
 		return header{}, fmt.Errorf("%w: it has version %d, and this release reads up to %d", ErrNewerVersion, version, formatVersion)
 	}
-	h := f.header()
+	h := f.header(version)
 	if !f.complete() || version == 0 {
 		return header{}, damaged("the header is malformed")
 	}

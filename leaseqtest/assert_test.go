@@ -109,8 +109,7 @@ func TestAWorkerFollowsTheMockOutsideABubble(t *testing.T) {
 			return nil
 		}, worker.Config{Logger: slog.New(slog.DiscardHandler)})
 	}()
-	WaitForCounts(t, q, Counts{Inactive: 1})
-	WaitForReceivers(t, q, 1) // the only handler is free, so the retry is set
+	WaitForCounts(t, q, Counts{Delayed: 1})
 	mock.Add(time.Hour)
 	WaitForCounts(t, q, Counts{})
 	stop()

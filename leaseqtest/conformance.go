@@ -9,14 +9,6 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// The service's limits, which are also the defaults of [leaseq.Limits].
-const (
-	serviceBatchSize  = 16
-	serviceBodySize   = 65536
-	serviceDelay      = 7 * 24 * time.Hour
-	serviceVisibility = 12 * time.Hour
-)
-
 // A Subject is a queue for [Conformance] to test.
 type Subject struct {
 	// Queue is empty and has default settings: no delay, no polling wait, a

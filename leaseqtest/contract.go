@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/limits"
 )
 
 // A rule is one sentence of the contract of leaseq.Interface.
@@ -50,7 +51,7 @@ var messageRules = []rule{
 		t.ok("Peek", err)
 		equal(t, "the peeked ID", m.ID, sent.ID)
 		equal(t, "the peeked body", m.Body, "m")
-		ms, err := t.Queue.PeekBatch(t.ctx, serviceBatchSize)
+		ms, err := t.Queue.PeekBatch(t.ctx, limits.BatchSize)
 		t.ok("PeekBatch", err)
 		equal(t, "the number peeked", len(ms), 1)
 		equal(t, "DequeueCount after peeks", t.receive().DequeueCount, 1)
@@ -132,11 +133,11 @@ var messageRules = []rule{
 			"priority 0":                 errOf(q.Send(t.ctx, "x", leaseq.WithPriority(0))),
 			"priority 17":                errOf(q.Send(t.ctx, "x", leaseq.WithPriority(17))),
 			"a negative delay":           errOf(q.Send(t.ctx, "x", leaseq.WithDelay(-time.Second))),
-			"a delay over 7 days":        errOf(q.Send(t.ctx, "x", leaseq.WithDelay(serviceDelay+time.Second))),
-			"a body over 64 KiB":         errOf(q.Send(t.ctx, strings.Repeat("x", serviceBodySize+1))),
+			"a delay over 7 days":        errOf(q.Send(t.ctx, "x", leaseq.WithDelay(limits.Delay+time.Second))),
+			"a body over 64 KiB":         errOf(q.Send(t.ctx, strings.Repeat("x", limits.BodySize+1))),
 			"a negative wait":            errOf(q.Receive(t.ctx, leaseq.WithWait(-time.Second))),
 			"a negative visibility":      errOf(q.ChangeVisibility(t.ctx, d.Receipt, -time.Second)),
-			"a visibility over 12 hours": errOf(q.ChangeVisibility(t.ctx, d.Receipt, serviceVisibility+time.Second)),
+			"a visibility over 12 hours": errOf(q.ChangeVisibility(t.ctx, d.Receipt, limits.VisibilityTimeout+time.Second)),
 		} {
 			t.fails(what, err, leaseq.ErrInvalidArgument)
 		}

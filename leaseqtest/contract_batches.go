@@ -5,11 +5,12 @@ import (
 	"fmt"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/limits"
 )
 
 var batchRules = []rule{
 	{"a batch arrives whole and ReceiveBatch gives at most n", func(t *trial) {
-		msgs := numbered(serviceBatchSize)
+		msgs := numbered(limits.BatchSize)
 		sent, err := t.Queue.SendBatch(t.ctx, msgs)
 		t.ok("SendBatch", err)
 		equal(t, "the number of results", len(sent), len(msgs))
@@ -84,7 +85,7 @@ var batchRules = []rule{
 		t.expectNothing("after DeleteBatch")
 	}},
 	{"a batch holds 1 to 16 entries", func(t *trial) {
-		for _, n := range []int{0, serviceBatchSize + 1} {
+		for _, n := range []int{0, limits.BatchSize + 1} {
 			for method, err := range map[string]error{
 				"SendBatch":    errOf(t.Queue.SendBatch(t.ctx, numbered(n))),
 				"ReceiveBatch": errOf(t.Queue.ReceiveBatch(t.ctx, n, leaseq.WithWait(0))),

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/limits"
 )
 
 // Faulty is a [leaseq.Interface] that misbehaves as a real service may, but
@@ -154,20 +155,31 @@ func (q *Faulty[T]) Config() leaseq.Config {
 
 // Release implements [leaseq.Releaser], or returns [errors.ErrUnsupported] if the inner queue does not.
 func (q *Faulty[T]) Release(ctx context.Context, r leaseq.Receipt) error {
-	inner, ok := q.inner.(leaseq.Releaser)
-	if !ok {
-		return fmt.Errorf("leaseqtest: %T has no Release: %w", q.inner, errors.ErrUnsupported)
-	}
-	return attemptVoid(q.schedule, "Release", func(fate) error { return inner.Release(ctx, r) })
+	return attemptOptional(q, "Release", func(inner leaseq.Releaser) error { return inner.Release(ctx, r) })
+}
+
+// Retry implements [leaseq.Retrier], or returns [errors.ErrUnsupported] if the inner queue does not.
+func (q *Faulty[T]) Retry(ctx context.Context, r leaseq.Receipt, d time.Duration, reason string) error {
+	return attemptOptional(q, "Retry", func(inner leaseq.Retrier) error { return inner.Retry(ctx, r, d, reason) })
+}
+
+// Snooze implements [leaseq.Retrier], or returns [errors.ErrUnsupported] if the inner queue does not.
+func (q *Faulty[T]) Snooze(ctx context.Context, r leaseq.Receipt, d time.Duration) error {
+	return attemptOptional(q, "Snooze", func(inner leaseq.Retrier) error { return inner.Snooze(ctx, r, d) })
 }
 
 // DeadLetter implements [leaseq.DeadLetterer], or returns [errors.ErrUnsupported] if the inner queue does not.
 func (q *Faulty[T]) DeadLetter(ctx context.Context, r leaseq.Receipt, reason string) error {
-	inner, ok := q.inner.(leaseq.DeadLetterer)
+	return attemptOptional(q, "DeadLetter", func(inner leaseq.DeadLetterer) error { return inner.DeadLetter(ctx, r, reason) })
+}
+
+// attemptOptional is attemptVoid for a method of the optional interface I.
+func attemptOptional[T, I any](q *Faulty[T], method string, call func(I) error) error {
+	inner, ok := q.inner.(I)
 	if !ok {
-		return fmt.Errorf("leaseqtest: %T has no DeadLetter: %w", q.inner, errors.ErrUnsupported)
+		return fmt.Errorf("leaseqtest: %T has no %s: %w", q.inner, method, errors.ErrUnsupported)
 	}
-	return attemptVoid(q.schedule, "DeadLetter", func(fate) error { return inner.DeadLetter(ctx, r, reason) })
+	return attemptVoid(q.schedule, method, func(fate) error { return call(inner) })
 }
 
 // disturb applies the faults of a successful receive.
@@ -231,5 +243,5 @@ func (q *Faulty[T]) shorten(f fate, n int) int {
 // withinLimit keeps faults off a batch that the inner queue will refuse, so that
 // none turns a caller's mistake into a success.
 func (q *Faulty[T]) withinLimit(n int) bool {
-	return n <= cmp.Or(q.Config().Limits.BatchSize, serviceBatchSize)
+	return n <= cmp.Or(q.Config().Limits.BatchSize, limits.BatchSize)
 }

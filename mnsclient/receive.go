@@ -14,7 +14,6 @@ import (
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/internal/mns"
-	"github.com/leaseq/leaseq/internal/option"
 )
 
 // Receive leases a message. It chains long polls until one arrives, ctx ends, or
@@ -73,10 +72,8 @@ func (q *Queue[T]) receive(ctx context.Context, n int, opts []leaseq.ReceiveOpti
 	if q.err != nil {
 		return nil, q.err
 	}
-	s := option.ReceiveSettings{Wait: math.MaxInt64}
-	for _, opt := range opts {
-		s.Apply(option.Receive(opt))
-	}
+	s := leaseq.ReceiveSettings{Wait: math.MaxInt64}
+	s.Apply(opts...)
 	if s.Wait < 0 {
 		return nil, invalid("the wait is %v; it must be 0 or more", s.Wait)
 	}
@@ -222,6 +219,9 @@ func (q *Queue[T]) decode(a arrival) (leaseq.Message[T], error) {
 		DequeueCount:     a.DequeueCount,
 		EnqueueTime:      time.UnixMilli(a.EnqueueTime),
 		FirstDequeueTime: time.UnixMilli(a.FirstDequeueTime),
+	}
+	if !a.lease.Receipt.IsZero() {
+		m.State = leaseq.Inactive
 	}
 	if len(a.UserProperties) > 0 {
 		m.Attributes = make(map[string]string, len(a.UserProperties))

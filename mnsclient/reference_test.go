@@ -85,7 +85,7 @@ func TestReceivesAndPeeksReadTheReferenceReplies(t *testing.T) {
 		document(200, "Message", peekedFields), messages(200, peekedFields))
 	want := leaseq.Delivery[string]{
 		Message: leaseq.Message[string]{
-			Body: testBody, Priority: 8, DequeueCount: 1,
+			Body: testBody, State: leaseq.Inactive, Priority: 8, DequeueCount: 1,
 			EnqueueTime: time.UnixMilli(1250700979248), FirstDequeueTime: time.UnixMilli(1250700779318),
 		},
 		Lease: leaseq.Lease{Receipt: receipt(testHandle), NextVisibleTime: time.UnixMilli(1250700799348)},
@@ -98,6 +98,7 @@ func TestReceivesAndPeeksReadTheReferenceReplies(t *testing.T) {
 	ds, err := q.ReceiveBatch(t.Context(), 16, noWait)
 	ok(t, err)
 	equal(t, ds, []leaseq.Delivery[string]{want, want})
+	want.State = leaseq.Active
 	m, err := q.Peek(t.Context())
 	ok(t, err)
 	equal(t, m, want.Message)

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/limits"
 	"github.com/leaseq/leaseq/internal/mns"
-	"github.com/leaseq/leaseq/internal/option"
 )
 
 // Send stores a message. Unless its error wraps [ErrUnknownOutcome], a failed Send
@@ -51,8 +51,8 @@ func (q *Queue[T]) SendBatch(ctx context.Context, msgs []leaseq.Outgoing[T]) ([]
 		}
 		size += len(*out[i].MessageBody)
 	}
-	if size > mns.MaxBodySize {
-		return nil, invalid("the batch's encoded bodies have %d bytes; the limit is %d", size, mns.MaxBodySize)
+	if size > limits.BodySize {
+		return nil, invalid("the batch's encoded bodies have %d bytes; the limit is %d", size, limits.BodySize)
 	}
 
 	var answer mns.SentBatch
@@ -74,15 +74,15 @@ func (q *Queue[T]) SendBatch(ctx context.Context, msgs []leaseq.Outgoing[T]) ([]
 
 // outgoing checks a message and puts it in the service's terms.
 func (q *Queue[T]) outgoing(body T, opts []leaseq.SendOption) (mns.Outgoing, error) {
-	var s option.SendSettings
-	for _, opt := range opts {
-		s.Apply(option.Send(opt))
-	}
+	var s leaseq.SendSettings
+	s.Apply(opts...)
 	switch {
 	case s.Group != "":
 		return mns.Outgoing{}, fmt.Errorf("mnsclient: WithGroup: the service has no FIFO groups: %w", errors.ErrUnsupported)
 	case s.DedupKey != "":
 		return mns.Outgoing{}, fmt.Errorf("mnsclient: WithDedupKey: the service does not deduplicate: %w", errors.ErrUnsupported)
+	case s.CoalesceKey != "":
+		return mns.Outgoing{}, fmt.Errorf("mnsclient: WithCoalesceKey: the service does not merge sends: %w", errors.ErrUnsupported)
 	}
 	text, errBody := q.encode(body)
 	delay, errDelay := delayOf(&s)
@@ -100,8 +100,8 @@ func (q *Queue[T]) encode(body T) (string, error) {
 	if err != nil {
 		return "", invalid("the body cannot be encoded: %w", err)
 	}
-	if len(data) > mns.MaxBodySize {
-		return "", invalid("the encoded body has %d bytes; the limit is %d", len(data), mns.MaxBodySize)
+	if len(data) > limits.BodySize {
+		return "", invalid("the encoded body has %d bytes; the limit is %d", len(data), limits.BodySize)
 	}
 	text := string(data)
 	if err := mns.CheckText(text); err != nil {
@@ -111,12 +111,12 @@ func (q *Queue[T]) encode(body T) (string, error) {
 }
 
 // delayOf returns nil for the queue's own delay.
-func delayOf(s *option.SendSettings) (*int, error) {
+func delayOf(s *leaseq.SendSettings) (*int, error) {
 	field, d := "the delay", s.Delay
-	switch s.Timing {
-	case option.Delay:
-	case option.DeliveryTime:
-		field, d = "the time until delivery", max(0, time.Until(s.DeliveryTime))
+	switch {
+	case s.HasDelay:
+	case s.HasDeliveryTime:
+		field, d = "the time until delivery", max(0, time.Until(s.DeliveryTime.Round(0)))
 	default:
 		return nil, nil
 	}
@@ -125,8 +125,8 @@ func delayOf(s *option.SendSettings) (*int, error) {
 }
 
 func propertiesOf(attributes map[string]string) (properties []mns.Property, err error) {
-	if len(attributes) > mns.MaxProperties {
-		return nil, invalid("there are %d attributes; the limit is %d", len(attributes), mns.MaxProperties)
+	if len(attributes) > limits.Attributes {
+		return nil, invalid("there are %d attributes; the limit is %d", len(attributes), limits.Attributes)
 	}
 	for _, name := range slices.Sorted(maps.Keys(attributes)) {
 		p := mns.Property{Name: name, Value: attributes[name], Type: mns.String}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/limits"
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
@@ -20,9 +21,9 @@ type Attributes struct {
 }
 
 func (a Attributes) withDefaults() Attributes {
-	a.MaximumMessageSize = cmp.Or(a.MaximumMessageSize, mns.MaxBodySize)
+	a.MaximumMessageSize = cmp.Or(a.MaximumMessageSize, limits.BodySize)
 	a.MessageRetentionPeriod = cmp.Or(a.MessageRetentionPeriod, 4*24*60*60)
-	a.VisibilityTimeout = cmp.Or(a.VisibilityTimeout, 30)
+	a.VisibilityTimeout = cmp.Or(a.VisibilityTimeout, int(limits.DefaultVisibilityTimeout/time.Second))
 	return a
 }
 

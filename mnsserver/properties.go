@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/limits"
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
@@ -21,9 +22,9 @@ var systemNames = []string{"traceparent", "tracestate", "baggage", "DLQMessageTy
 
 // propertyLimits make room for every property with its type, and for the group.
 var propertyLimits = leaseq.Limits{
-	Attributes:     2*(mns.MaxProperties+len(systemNames)) + 1,
-	AttributeName:  len(typePrefix) + mns.MaxPropertyName,
-	AttributeValue: mns.MaxPropertyValue,
+	Attributes:     2*(limits.Attributes+len(systemNames)) + 1,
+	AttributeName:  len(typePrefix) + limits.AttributeName,
+	AttributeValue: limits.AttributeValue,
 }
 
 // attributesOf checks a message's properties and returns them as attributes.
@@ -31,11 +32,11 @@ func attributesOf(p mns.Properties) (map[string]string, error) {
 	if len(p.UserProperties) == 0 && len(p.SystemProperties) == 0 && p.MessageGroupID == "" {
 		return nil, nil
 	}
-	if n := len(p.UserProperties); n > mns.MaxProperties {
-		return nil, mns.Errorf(mns.InvalidArgument, "there are %d user properties; the limit is %d", n, mns.MaxProperties)
+	if n := len(p.UserProperties); n > limits.Attributes {
+		return nil, mns.Errorf(mns.InvalidArgument, "there are %d user properties; the limit is %d", n, limits.Attributes)
 	}
-	if n := len(p.MessageGroupID); n > mns.MaxPropertyValue {
-		return nil, mns.Errorf(mns.InvalidArgument, "MessageGroupId is %d bytes long; the limit is %d", n, mns.MaxPropertyValue)
+	if n := len(p.MessageGroupID); n > limits.AttributeValue {
+		return nil, mns.Errorf(mns.InvalidArgument, "MessageGroupId is %d bytes long; the limit is %d", n, limits.AttributeValue)
 	}
 	attributes := make(map[string]string)
 	for _, property := range p.UserProperties {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/limits"
 )
 
 // Config tunes [Run]. The zero Config works.
@@ -16,14 +17,13 @@ type Config struct {
 	// on demand, so a high value costs nothing while idle. Default: 1.
 	Concurrency int
 
-	// Backoff gives the delay after a failed delivery; attempt is the message's
-	// DequeueCount, from 1. Zero or less retries at once, and a delay beyond the
-	// queue's Limits.VisibilityTimeout is cut to that limit. It may be called
-	// concurrently. Default: 1 s doubling to 5 min, less up to a quarter of jitter.
+	// Backoff returns the delay after a failed attempt; attempt is the message's
+	// DequeueCount, from 1. Zero or less retries at once. It may be called concurrently.
+	// Default: 1 s, doubling up to 5 min, and shortened at random by up to a quarter.
 	Backoff func(attempt int) time.Duration
 
 	// ShutdownGrace is how long running handlers may go on after Run's context
-	// ends. Default: 30 s.
+	// ends, or when a suspect is waiting to run alone. Default: 30 s.
 	ShutdownGrace time.Duration
 
 	// VisibilityTimeout is the length of each lease and of each extension, at
@@ -32,23 +32,19 @@ type Config struct {
 	// the queue is not [leaseq.Configured].
 	VisibilityTimeout time.Duration
 
-	// Logger hears of failures, and never of message bodies. Default: [slog.Default].
+	// Logger records failures. It is never given a message's body. Default: [slog.Default].
 	Logger *slog.Logger
 }
 
 const (
-	defaultGrace      = 30 * time.Second
-	defaultVisibility = 30 * time.Second
-	minVisibility     = time.Millisecond
-
-	// serviceVisibilityLimit stands in for the limit of a queue that states none.
-	serviceVisibilityLimit = 12 * time.Hour
+	defaultGrace  = 30 * time.Second
+	minVisibility = time.Millisecond
 )
 
 // resolve checks c and fills in its defaults, some of them from the queue's.
 func (c Config) resolve(queue leaseq.Config) (Config, error) {
 	limit := visibilityLimit(queue)
-	c.VisibilityTimeout = cmp.Or(c.VisibilityTimeout, queue.VisibilityTimeout, min(defaultVisibility, limit))
+	c.VisibilityTimeout = cmp.Or(c.VisibilityTimeout, queue.VisibilityTimeout, min(limits.DefaultVisibilityTimeout, limit))
 	switch {
 	case c.Concurrency < 0:
 		return c, invalid("Concurrency is %d, want 0 or more", c.Concurrency)
@@ -70,7 +66,7 @@ func invalid(format string, args ...any) error {
 	return fmt.Errorf("worker: %w: %s", leaseq.ErrInvalidArgument, fmt.Sprintf(format, args...))
 }
 
-// configOf returns the queue's present Config, or the zero one if it tells none.
+// configOf returns the queue's present Config, or the zero one if it has none.
 func configOf[T any](q leaseq.Interface[T]) leaseq.Config {
 	if c, ok := q.(leaseq.Configured); ok {
 		return c.Config()
@@ -78,12 +74,13 @@ func configOf[T any](q leaseq.Interface[T]) leaseq.Config {
 	return leaseq.Config{}
 }
 
+// visibilityLimit assumes the hosted service's limit for a queue that states none.
 func visibilityLimit(queue leaseq.Config) time.Duration {
-	return cmp.Or(queue.Limits.VisibilityTimeout, serviceVisibilityLimit)
+	return cmp.Or(queue.Limits.VisibilityTimeout, limits.VisibilityTimeout)
 }
 
-// A backoff doubles from first to most.
-type backoff struct{ first, most time.Duration }
+// A backoff is a delay that doubles from first up to limit.
+type backoff struct{ first, limit time.Duration }
 
 var (
 	handlerBackoff = backoff{time.Second, 5 * time.Minute}
@@ -94,9 +91,9 @@ var (
 // failed together, and little enough that delays still grow.
 func (b backoff) delay(attempt int) time.Duration {
 	d := b.first
-	for ; attempt > 1 && d < b.most; attempt-- {
+	for ; attempt > 1 && d < b.limit; attempt-- {
 		d *= 2
 	}
-	d = min(d, b.most)
+	d = min(d, b.limit)
 	return d - rand.N(d/4)
 }

@@ -8,55 +8,68 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// The causes with which a handler's context ends early. Test
-// [context.Cause] with [errors.Is].
+// The causes with which a handler's context ends early. Test [context.Cause] with [errors.Is].
 var (
-	// ErrLeaseLost means that the message may now go to another consumer.
+	// ErrLeaseLost means that the message may now go to another consumer, or was cancelled.
 	ErrLeaseLost = errors.New("worker: lease lost")
-	// ErrShutdown means that the worker is stopping: the grace is over, or the
-	// queue has given a lasting error, which the cause then wraps too.
+	// ErrShutdown means that the worker is stopping its handlers, and will hand their messages
+	// back. Either the grace period is over, or the queue has returned a fatal error, which
+	// the cause then wraps too.
 	ErrShutdown = errors.New("worker: shutting down")
 )
 
-// RetryAfter returns an error that makes the worker deliver the message again
-// after d, in place of its backoff and within the same bounds. A negative d, as
-// from a time that has passed, leaves it to the backoff. The delivery still counts
-// as an attempt. The result wraps err, and is not nil even if err is.
+// RetryAfter returns an error that makes the worker deliver the message again after d, in
+// place of its backoff. A negative d, as from a time that has passed, leaves the delay to
+// the backoff. The attempt counts. The result wraps err, and is not nil even if err is.
 func RetryAfter(d time.Duration, err error) error {
 	if err == nil {
 		err = fmt.Errorf("retry after %v", d)
 	}
-	return &verdict{err: err, delay: d}
+	return &handlerError{err, retryLater, d}
 }
 
-// Permanent returns an error that makes the worker dead-letter the message
-// without further attempts. The result wraps err, and is not nil even if err is.
+// Snooze returns an error that makes the worker deliver the message again after d, without
+// counting the attempt or logging a failure. It is for work that cannot be done yet, as
+// when a rate limit has been reached. Zero or less delivers the message again at once.
+func Snooze(d time.Duration) error {
+	return &handlerError{fmt.Errorf("snooze for %v", d), snoozeMessage, max(d, 0)}
+}
+
+// Permanent returns an error that makes the worker dead-letter the message without further
+// attempts. The result wraps err, and is not nil even if err is.
 func Permanent(err error) error {
 	if err == nil {
 		err = errors.New("permanent failure")
 	}
-	return &verdict{err: err, permanent: true}
+	return &handlerError{err: err, action: giveUp}
 }
 
-// A verdict is a failure with the handler's wish for the message. Where several
-// wrap each other, the outermost counts.
-type verdict struct {
-	err       error
-	delay     time.Duration
-	permanent bool
+// A handlerError says what the handler wants done with its message. If several wrap each other, the outermost counts.
+type handlerError struct {
+	err    error
+	action action
+	delay  time.Duration // negative for the backoff
 }
 
-func (v *verdict) Error() string { return v.err.Error() }
-func (v *verdict) Unwrap() error { return v.err }
+type action uint8
 
-// A crash is the failure of a handler that panicked or called runtime.Goexit.
-type crash struct{ what, stack string }
+const (
+	retryLater action = iota
+	snoozeMessage
+	giveUp
+)
 
-func (c *crash) Error() string { return c.what }
+func (e *handlerError) Error() string { return e.err.Error() }
+func (e *handlerError) Unwrap() error { return e.err }
 
-// AbandonedError is the result of a [Run] that had to return with work
-// unfinished: a handler ignored its cancellation, or the queue did not record
-// an outcome in time. These messages may be delivered again.
+// A panicError is the failure of a handler that panicked or called runtime.Goexit.
+type panicError struct{ text, stack string }
+
+func (e *panicError) Error() string { return e.text }
+
+// AbandonedError is the result of a [Run] that had to return with work unfinished: a handler
+// ignored its cancellation, or a call to the queue did not return in time. These messages
+// may be delivered again.
 type AbandonedError struct {
 	IDs []leaseq.ID
 }
@@ -69,8 +82,10 @@ func (e *AbandonedError) Error() string {
 	return fmt.Sprintf("worker: abandoned at shutdown: messages %v", e.IDs)
 }
 
-// isLasting reports whether the queue will refuse all further calls.
-func isLasting(err error) bool {
+// A queue's error is fatal, a refusal, or else transient.
+
+// isFatal reports whether the queue will refuse all further calls.
+func isFatal(err error) bool {
 	return errors.Is(err, leaseq.ErrClosed) || errors.Is(err, leaseq.ErrQueueNotFound) ||
 		errors.Is(err, leaseq.ErrDenied) || errors.Is(err, leaseq.ErrStorage)
 }

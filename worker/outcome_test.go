@@ -27,7 +27,7 @@ func TestAFailingJobBacksOffThenDiesWithItsLastErrorWhileOthersFlow(t *testing.T
 		})
 		r.send("bad")
 		r.send("good")
-		r.want(counts{inactive: 1, deleted: 1})
+		r.want(counts{delayed: 1, deleted: 1})
 		r.advance(time.Hour)
 
 		if got := r.only(leaseq.Dead).DeadReason; got != "failure 12" || len(starts) != 12 {
@@ -128,7 +128,7 @@ func TestTheAllowanceIsTheQueuesPresentOne(t *testing.T) {
 			r.Fatal(err)
 		}
 		r.send("m")
-		r.want(counts{inactive: 1})
+		r.want(counts{delayed: 1})
 	})
 }
 
@@ -162,6 +162,12 @@ type unsupported struct{ bare }
 
 func (unsupported) Config() leaseq.Config                         { return leaseq.Config{} }
 func (unsupported) Release(context.Context, leaseq.Receipt) error { return errors.ErrUnsupported }
+func (unsupported) Retry(context.Context, leaseq.Receipt, time.Duration, string) error {
+	return errors.ErrUnsupported
+}
+func (unsupported) Snooze(context.Context, leaseq.Receipt, time.Duration) error {
+	return errors.ErrUnsupported
+}
 func (unsupported) DeadLetter(context.Context, leaseq.Receipt, string) error {
 	return errors.ErrUnsupported
 }
@@ -187,11 +193,11 @@ func TestWithoutDeadLettersAPermanentFailureIsLoggedAndKept(t *testing.T) {
 	})
 }
 
-func TestARetryDelayIsKeptWithinWhatTheQueueAllows(t *testing.T) {
-	for asked, want := range map[time.Duration]string{-time.Second: "m@0s", 0: "m@0s", 2 * time.Hour: "m@1h0m0s", math.MaxInt64: "m@1h0m0s"} {
+func TestNoLimitAppliesToARetryDelay(t *testing.T) {
+	for asked, want := range map[time.Duration]string{-time.Second: "m@0s", 0: "m@0s", 72 * time.Hour: "m@72h0m0s", math.MaxInt64: ""} {
 		for source, failure := range map[string]error{"Backoff": errBoom, "RetryAfter": worker.RetryAfter(asked, errBoom)} {
 			t.Run(fmt.Sprint(source, " ", asked), func(t *testing.T) {
-				inBubble(t, leaseq.Config{Limits: leaseq.Limits{VisibilityTimeout: time.Hour}}, func(r *rig) {
+				inBubble(t, leaseq.Config{}, func(r *rig) {
 					r.run(r.q, worker.Config{Backoff: constant(asked)}, func(_ context.Context, m message) error {
 						if m.DequeueCount == 1 {
 							return failure
@@ -199,8 +205,8 @@ func TestARetryDelayIsKeptWithinWhatTheQueueAllows(t *testing.T) {
 						return nil
 					})
 					r.send("m")
-					r.advance(3 * time.Hour)
-					r.wantRuns("m@0s", want)
+					r.advance(100 * time.Hour)
+					r.wantRuns(strings.Fields("m@0s " + want)...)
 				})
 			})
 		}
@@ -215,7 +221,7 @@ func TestRetryAfterAndPermanentWrapTheirError(t *testing.T) {
 	}
 }
 
-func TestDeleteIsRetriedThroughPassingErrors(t *testing.T) {
+func TestDeleteIsRetriedThroughTransientErrors(t *testing.T) {
 	for name, h := range map[string]hook{
 		"errors":       firstCalls(5, refuse(errBoom)),
 		"a hang":       firstCalls(1, hang),

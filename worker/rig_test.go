@@ -176,12 +176,12 @@ func (r *rig) wantRuns(want ...string) {
 	}
 }
 
-type counts struct{ active, inactive, dead, deleted int }
+type counts struct{ active, inactive, delayed, dead, deleted int }
 
 func (r *rig) want(want counts) {
 	r.Helper()
 	s := r.q.Stats()
-	if got := (counts{s.Active, s.Inactive, s.Dead, int(s.Totals.Deleted)}); got != want {
+	if got := (counts{s.Active, s.Inactive, s.Delayed, s.Dead, int(s.Totals.Deleted)}); got != want {
 		r.Fatalf("at %v counts are %+v, want %+v\n%s", r.elapsed(), got, want, r.logged())
 	}
 }

@@ -5,153 +5,162 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/leaseq/leaseq"
 )
 
-// A slot is the right to hold one message. Its goroutine receives, handles and
-// settles one message after another, so none waits leased for a free handler.
+// A slot is the right to hold one message. Its goroutine receives, handles and settles
+// one message after another, so no message is leased while it waits for a free handler.
 type slot struct {
+	values context.Context // the parent of its handlers' contexts
+
 	mu     sync.Mutex // guards the rest
 	phase  phase
-	lease  lease                   // unless idle
+	lease  lease                   // while idle, at most the ID is set; see noteLeased
 	cancel context.CancelCauseFunc // of the handler's context, while handling
 
-	// stopAlarm is set while a timer runs that rings no later than the lease is
-	// due for renewal. Those times only grow, so the timer is left running from
-	// one message to the next, and quick handlers cost none.
-	stopAlarm func()
+	// stopRenewalTimer is set while a timer runs that fires no later than the lease is due for
+	// renewal. Those times only grow, so the timer is left running from one message to the
+	// next, and a quick handler needs none of its own.
+	stopRenewalTimer func()
 }
 
 type phase uint8
 
 const (
-	idle      phase = iota // receiving
-	handling               // the handler runs
+	idle      phase = iota // it is receiving
+	handling               // the handler is running
 	settling               // the outcome is being recorded
-	abandoned              // shutdown took the message, and retires the slot
+	abandoned              // shutdown has taken the message, and will retire the slot
 )
 
-// emptyPause keeps the worker from spinning on a queue that says ErrEmpty without waiting.
-const emptyPause = 100 * time.Millisecond
-
-func receiveOptions(cfg Config, queue leaseq.Config) []leaseq.ReceiveOption {
-	options := []leaseq.ReceiveOption{leaseq.WithVisibility(cfg.VisibilityTimeout)}
-	if queue.PollingWait > 0 { // which would wake an idle worker for nothing
-		options = append(options, leaseq.WithWait(time.Hour))
-	}
-	return options
+// noteLeased records a message that Receive has leased but not yet returned.
+func (s *slot) noteLeased(id leaseq.ID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lease.id = id
 }
 
+// emptyPause keeps the worker from spinning on a queue that returns ErrEmpty without waiting.
+const emptyPause = 100 * time.Millisecond
+
 // serve is a slot's goroutine.
-func (w *worker[T]) serve(s *slot) {
+func (p *pool[T]) serve(s *slot) {
 	mine := true
-	defer func() { // also runs if a handler calls runtime.Goexit
+	defer func() { // this also runs if a handler calls runtime.Goexit
 		if mine {
-			w.retire(s)
+			p.retire(s)
 		}
 	}()
+	options := append(slices.Clip(p.options), leaseq.NotifyLeased(s.noteLeased))
 	var d leaseq.Delivery[T]
 	for {
-		held, ok := w.receive(&d)
+		held, ok := p.receive(&d, options)
 		if !ok {
 			return
 		}
-		if ctx, started := w.start(s, held); started {
-			w.invoke(ctx, d.Message, func(err error) { mine = w.finish(ctx, s, err) })
+		if ctx, started := p.start(s, held); started {
+			p.invoke(ctx, &d.Message, func(err error) { mine = p.finish(ctx, s, err) })
 		} else {
-			w.release(held)
+			p.release(held)
 		}
-		if !mine || !w.resume(s) {
+		if !mine || !p.resume(s) {
 			return
 		}
 	}
 }
 
-// receive waits for a message. It reports false when the worker is stopping.
-func (w *worker[T]) receive(d *leaseq.Delivery[T]) (lease, bool) {
-	for failures := 0; w.receiving.Err() == nil; {
+// receive waits for a message. It returns false when the pool has stopped receiving.
+func (p *pool[T]) receive(d *leaseq.Delivery[T], options []leaseq.ReceiveOption) (lease, bool) {
+	for failures := 0; p.receiving.Err() == nil; {
 		var err error
-		asked := w.now()
-		if *d, err = w.queue.Receive(w.receiving, w.options...); err == nil {
-			now := w.now()
-			held := lease{id: d.ID, attempt: d.DequeueCount, receipt: d.Receipt, began: w.leaseStart(asked, now, d.Lease)}
-			if now < held.began+w.VisibilityTimeout {
+		asked := p.now()
+		if *d, err = p.queue.Receive(p.receiving, options...); err == nil {
+			now := p.now()
+			held := lease{id: d.ID, attempt: d.DequeueCount, receipt: d.Receipt, began: p.leaseStart(asked, now, &d.Lease)}
+			if now < held.began+p.VisibilityTimeout {
 				return held, true
 			}
-			w.warn(held, "lease lost before its handler could start", ErrLeaseLost)
+			p.warn(held, "lease lost before its handler could start", ErrLeaseLost)
 			continue
 		}
 		var undecodable *leaseq.DecodeError
 		switch {
 		case errors.As(err, &undecodable):
 			failures = 0
-			w.Logger.ErrorContext(w.values, "worker: cannot decode a message; it stays in the queue",
+			p.Logger.ErrorContext(p.values, "worker: cannot decode a message; it stays in the queue",
 				"id", undecodable.ID, "attempt", undecodable.DequeueCount, "error", undecodable.Err)
-		case w.receiving.Err() != nil:
+		case p.receiving.Err() != nil:
+		case errors.Is(err, leaseq.ErrSuspect), errors.Is(err, leaseq.ErrEmpty) && p.isolated:
+			p.stopReceiving()
 		case errors.Is(err, leaseq.ErrEmpty):
 			failures = 0
-			w.pause(w.receiving, emptyPause-(w.now()-asked))
-		case isLasting(err) || isRefusal(err):
-			w.fail(fmt.Errorf("receive: %w", err))
+			p.pause(p.receiving, emptyPause-(p.now()-asked))
+		case isFatal(err) || isRefusal(err):
+			p.fail(fmt.Errorf("receive: %w", err))
 		default:
 			failures++
 			delay := queueBackoff.delay(failures)
-			w.Logger.WarnContext(w.values, "worker: cannot receive; will try again", "error", err, "delay", delay)
-			w.pause(w.receiving, delay)
+			p.Logger.WarnContext(p.values, "worker: cannot receive; will try again", "error", err, "delay", delay)
+			p.pause(p.receiving, delay)
 		}
 	}
 	return lease{}, false
 }
 
-// start gives the slot its message and returns the handler's context. It
-// reports false if the delivery raced the stop: the message must go back.
-func (w *worker[T]) start(s *slot, held lease) (context.Context, bool) {
-	if w.receivers.Add(-1) < minReceivers && !w.full.Load() {
-		w.staff(nil)
+// start gives the slot its message, and returns the handler's context. It returns
+// false if the pool has stopped meanwhile, and the message must then be handed back.
+func (p *pool[T]) start(s *slot, held lease) (context.Context, bool) {
+	if p.receivers.Add(-1) < minReceivers && !p.full.Load() {
+		p.resize(nil)
 	}
-	ctx, cancel := context.WithCancelCause(w.values)
+	s.values = leaseq.HandlerContext(s.values, held.id)
+	ctx, cancel := context.WithCancelCause(s.values)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lease, s.cancel = held, cancel
-	if w.receiving.Err() != nil { // under the lock, so that cancelHandlers misses nobody
+	if p.receiving.Err() != nil { // under the lock, so that cancelHandlers misses nobody
 		s.phase = settling
 		return nil, false
 	}
+	if p.isolated {
+		p.stopReceiving()
+	}
 	s.phase = handling
-	if s.stopAlarm == nil {
-		w.setAlarmLocked(s)
+	if s.stopRenewalTimer == nil {
+		p.setRenewalTimerLocked(s)
 	}
 	return ctx, true
 }
 
-var errNever = errors.New("never returned")
+var errNeverReturned = errors.New("never returned")
 
-// invoke runs the handler and passes done its result, however it ends.
-func (w *worker[T]) invoke(ctx context.Context, m leaseq.Message[T], done func(error)) {
+// invoke runs the handler and passes its result to done, however the handler ends.
+func (p *pool[T]) invoke(ctx context.Context, m *leaseq.Message[T], done func(error)) {
 	var err error
 	returned := false
 	defer func() {
 		if !returned {
-			what := "the handler called runtime.Goexit"
+			text := "the handler called runtime.Goexit"
 			if v := recover(); v != nil {
-				what = fmt.Sprint("panic: ", v)
+				text = fmt.Sprint("panic: ", v)
 			}
-			err = &crash{what, string(debug.Stack())}
+			err = &panicError{text, string(debug.Stack())}
 		}
 		done(err)
 	}()
-	if err = w.handle(ctx, m); err != nil {
-		// The error's methods are the handler's code too. A nil pointer panics here, where that is caught.
-		_, _ = err.Error(), errors.Is(err, errNever)
+	if err = p.handle(ctx, *m); err != nil {
+		// The error's methods are the handler's code too. If they panic, as on a nil pointer, let it be here.
+		_, _ = err.Error(), errors.Is(err, errNeverReturned)
 	}
 	returned = true
 }
 
-// finish records a handler's result. It reports false if the handler was abandoned.
-func (w *worker[T]) finish(ctx context.Context, s *slot, err error) bool {
+// finish records a handler's result. It returns false if the handler was abandoned.
+func (p *pool[T]) finish(ctx context.Context, s *slot, err error) bool {
 	s.mu.Lock()
 	if s.phase == abandoned {
 		s.mu.Unlock()
@@ -162,24 +171,24 @@ func (w *worker[T]) finish(ctx context.Context, s *slot, err error) bool {
 	s.mu.Unlock()
 
 	cancel(nil)
-	w.settle(ctx, held.reclaim(), err)
+	p.settle(ctx, held.stopHeartbeat(), err)
 	return true
 }
 
 // resume makes the slot a receiver again, and reports whether it is needed as one.
-func (w *worker[T]) resume(s *slot) bool {
+func (p *pool[T]) resume(s *slot) bool {
 	s.mu.Lock()
-	s.phase = idle
+	s.phase, s.lease.id = idle, leaseq.ID{}
 	s.mu.Unlock()
-	return w.receivers.Add(1) <= maxReceivers
+	return p.receivers.Add(1) <= maxReceivers
 }
 
-func (w *worker[T]) retire(s *slot) {
+func (p *pool[T]) retire(s *slot) {
 	s.mu.Lock()
 	if s.phase == idle {
-		w.receivers.Add(-1)
+		p.receivers.Add(-1)
 	}
-	s.clearAlarmLocked()
+	s.clearRenewalTimerLocked()
 	s.mu.Unlock()
-	w.staff(s)
+	p.resize(s)
 }

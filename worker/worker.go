@@ -12,27 +12,26 @@ import (
 )
 
 const (
-	// Slots are added while fewer than minReceivers are receiving, and retire
-	// when maxReceivers are. That hides a remote queue's latency without opening
-	// a long poll for every idle handler, and the gap keeps slots from churning.
+	// Slots are added while fewer than minReceivers are receiving, and retire when
+	// maxReceivers are. That hides a remote queue's latency without opening a long poll
+	// for every idle handler. The gap between the two keeps slots from coming and going.
 	minReceivers = 16
 	maxReceivers = 64
 
-	// In real time, after the grace: for cancelled handlers to return, and then
-	// for the queue to record the last outcomes.
-	unwindTime   = 250 * time.Millisecond
-	lastCallTime = 2 * time.Second
+	// These follow the grace period, in real time.
+	unwindTime   = 250 * time.Millisecond // for cancelled handlers to return
+	lastCallTime = 2 * time.Second        // for the queue to record the last outcomes
 )
 
-// Run calls handle for each message of q until ctx ends, and returns nil after
-// a clean stop. A handler's context carries the values of ctx but not its
-// cancellation, and ends when the handler returns.
+// Run calls handle for each message of q until ctx ends, and returns nil after a clean stop.
+// A handler's context has the values of ctx but not its cancellation, and ends when the
+// handler returns. It is a [leaseq.HandlerContext], so a send with it cannot deadlock a full queue.
 //
-// Passing errors of the queue are logged and retried. A lasting one
-// ([leaseq.ErrClosed], [leaseq.ErrQueueNotFound], [leaseq.ErrDenied],
-// [leaseq.ErrStorage]) cancels the handlers as soon as a call meets it, and Run
-// returns it. Work left unfinished at shutdown is reported in an
-// [*AbandonedError], and a bad argument as [leaseq.ErrInvalidArgument].
+// Transient errors of the queue are logged, and the call is retried. A fatal one
+// ([leaseq.ErrClosed], [leaseq.ErrQueueNotFound], [leaseq.ErrDenied], [leaseq.ErrStorage])
+// cancels the handlers as soon as a call meets it, and Run returns it. Work that is left
+// unfinished at shutdown is reported in an [*AbandonedError], and a bad argument as
+// [leaseq.ErrInvalidArgument].
 func Run[T any](ctx context.Context, q leaseq.Interface[T], handle func(context.Context, leaseq.Message[T]) error, cfg Config) error {
 	local, isLocal := q.(*leaseq.Queue[T])
 	switch {
@@ -43,131 +42,178 @@ func Run[T any](ctx context.Context, q leaseq.Interface[T], handle func(context.
 	case handle == nil:
 		return invalid("the handler is nil")
 	}
-	queueCfg := configOf(q)
-	cfg, err := cfg.resolve(queueCfg)
+	cfg, err := cfg.resolve(configOf(q))
 	if err != nil {
 		return err
 	}
-	w := &worker[T]{
-		Config:   cfg,
-		timeline: newTimeline(queueCfg.Clock),
-		queue:    q,
-		isLocal:  isLocal,
-		handle:   handle,
-		options:  receiveOptions(cfg, queueCfg),
-		values:   context.WithoutCancel(ctx),
-		slots:    map[*slot]struct{}{},
+	// A full pool runs until it meets a suspect. A pool of one then handles that message, and so on in turn.
+	for isolated := false; err == nil && ctx.Err() == nil; isolated = !isolated {
+		err = newPool(ctx, q, handle, cfg, isolated).run()
 	}
-	w.receiving, w.stopReceiving = context.WithCancel(ctx)
-	w.working, w.stopWorking = context.WithCancel(w.values)
-	defer w.stopReceiving()
-
-	w.staff(nil)
-	<-w.receiving.Done()
-	return w.shutDown()
+	return err
 }
 
-// A worker is the state of one call of Run.
-type worker[T any] struct {
+// A pool is a set of slots that handle messages until something stops them.
+type pool[T any] struct {
 	Config
-	timeline
-	queue   leaseq.Interface[T]
-	isLocal bool // the queue is a *leaseq.Queue
-	handle  func(context.Context, leaseq.Message[T]) error
-	options []leaseq.ReceiveOption
+	workerClock
+	queue    leaseq.Interface[T]
+	isLocal  bool // the queue is a *leaseq.Queue
+	isolated bool // the pool handles at most one message, which may be a suspect
+	handle   func(context.Context, leaseq.Message[T]) error
+	options  []leaseq.ReceiveOption
 
-	values        context.Context // Run's context without its cancellation
-	receiving     context.Context // ends with Run's context, or on a lasting error
-	working       context.Context // ends when no slot is left, or Run gives up on them
-	stopReceiving context.CancelFunc
-	stopWorking   context.CancelFunc
+	values    context.Context // Run's context without its cancellation
+	running   context.Context // ends with Run's context, or on a fatal error
+	receiving context.Context // ends with running, or when it is another pool's turn
+	working   context.Context // ends when no slot is left, or when Run gives up on them
+
+	stopRunning, stopReceiving, stopWorking context.CancelFunc
 
 	// Slots read these two for each message, so they are kept outside the lock.
 	receivers atomic.Int32 // slots that hold no message
 	full      atomic.Bool  // len(slots) == Concurrency
 
-	mu      sync.Mutex // guards what follows; taken before a slot's
-	slots   map[*slot]struct{}
-	failure error // the first lasting error
+	mu       sync.Mutex // guards the rest, and is taken before a slot's
+	slots    map[*slot]struct{}
+	fatalErr error // the first one
 }
 
-// staff drops the slot that has gone, if any, and adds those that are wanted.
-func (w *worker[T]) staff(gone *slot) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.slots, gone)
-	// full is cleared before receivers is read, and start changes receivers before
-	// it reads full, so at least one of the two sees a shortage.
-	w.full.Store(false)
-	for w.receivers.Load() < minReceivers && len(w.slots) < w.Concurrency && w.receiving.Err() == nil {
-		s := new(slot)
-		w.slots[s] = struct{}{}
-		w.receivers.Add(1)
-		go w.serve(s)
+func newPool[T any](ctx context.Context, q leaseq.Interface[T], handle func(context.Context, leaseq.Message[T]) error, cfg Config, isolated bool) *pool[T] {
+	queueCfg := configOf(q)
+	p := &pool[T]{
+		Config: cfg, workerClock: newWorkerClock(queueCfg.Clock), queue: q, isolated: isolated, handle: handle,
+		options: []leaseq.ReceiveOption{leaseq.WithVisibility(cfg.VisibilityTimeout)},
+		values:  context.WithoutCancel(ctx), slots: map[*slot]struct{}{},
 	}
-	w.full.Store(len(w.slots) == w.Concurrency)
-	if len(w.slots) == 0 {
-		w.stopWorking()
+	_, p.isLocal = q.(*leaseq.Queue[T])
+	if queueCfg.PollingWait > 0 { // it would wake an idle worker for nothing
+		p.options = append(p.options, leaseq.WithWait(time.Hour))
+	}
+	// Without Retry, every failed attempt ends in a lapse, and would make a suspect.
+	if _, canRetry := q.(leaseq.Retrier); isolated {
+		p.Concurrency, p.options = 1, append(p.options, leaseq.WithWait(0))
+	} else if canRetry && cfg.Concurrency > 1 {
+		p.options = append(p.options, leaseq.RefuseSuspects())
+	}
+	p.running, p.stopRunning = context.WithCancel(ctx)
+	p.receiving, p.stopReceiving = context.WithCancel(p.running)
+	p.working, p.stopWorking = context.WithCancel(p.values)
+	return p
+}
+
+// run returns when the pool has stopped receiving and its handlers have ended.
+func (p *pool[T]) run() error {
+	defer p.stopRunning()
+	p.resize(nil)
+	<-p.receiving.Done()
+	if p.running.Err() == nil {
+		p.giveWay()
+	}
+	return p.shutDown()
+}
+
+var errGivingWay = fmt.Errorf("%w the other handlers, so that a suspect can run alone", ErrShutdown)
+
+// giveWay waits for the slots to end so that the next pool can start, unless Run is told to stop first.
+// It abandons no handler, since the next pool could then be given that handler's message.
+func (p *pool[T]) giveWay() {
+	busy, stop := context.WithCancel(p.working)
+	defer stop()
+	defer context.AfterFunc(p.running, stop)()
+	if !p.isolated {
+		p.Logger.WarnContext(p.values, "worker: a message whose lease lapsed has one attempt left; waiting to run it alone")
+		if p.pause(busy, p.ShutdownGrace) {
+			p.cancelHandlers(errGivingWay)
+		}
+	}
+	<-busy.Done()
+}
+
+// resize drops the slot that has ended, if any, and adds those that are needed.
+func (p *pool[T]) resize(ended *slot) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.slots, ended)
+	// This clears full before it reads receivers, and start changes receivers before
+	// it reads full. So at least one of the two sees a shortage.
+	p.full.Store(false)
+	for p.receivers.Load() < minReceivers && len(p.slots) < p.Concurrency && p.receiving.Err() == nil {
+		s := &slot{values: p.values}
+		p.slots[s] = struct{}{}
+		p.receivers.Add(1)
+		go p.serve(s)
+	}
+	p.full.Store(len(p.slots) == p.Concurrency)
+	if len(p.slots) == 0 {
+		p.stopWorking()
 	}
 }
 
-// each calls f for the slots in a phase, with the slot locked.
-func (w *worker[T]) each(p phase, f func(*slot)) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for s := range w.slots {
+// eachSlot calls f for the slots in a phase, with the slot locked.
+func (p *pool[T]) eachSlot(in phase, f func(*slot)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for s := range p.slots {
 		s.mu.Lock()
-		if s.phase == p {
+		if s.phase == in {
 			f(s)
 		}
 		s.mu.Unlock()
 	}
 }
 
-// fail stops the worker for a lasting error. No lease can be kept and no result
-// recorded, so the handlers are told at once.
-func (w *worker[T]) fail(err error) {
-	w.mu.Lock()
-	first := w.failure == nil
+// fail stops the worker because of a fatal error. No lease can be kept and no outcome
+// recorded, so the handlers are cancelled at once.
+func (p *pool[T]) fail(err error) {
+	p.mu.Lock()
+	first := p.fatalErr == nil
 	if first {
-		w.failure = fmt.Errorf("worker: %w", err)
+		p.fatalErr = fmt.Errorf("worker: %w", err)
 	}
-	w.mu.Unlock()
-	w.stopReceiving()
+	p.mu.Unlock()
+	p.stopRunning()
 	if first { // every slot may fail, and each need not visit all the others
-		w.cancelHandlers(fmt.Errorf("%w: %w", ErrShutdown, err))
+		p.cancelHandlers(fmt.Errorf("%w: %w", ErrShutdown, err))
 	}
 }
 
-func (w *worker[T]) cancelHandlers(cause error) {
-	w.each(handling, func(s *slot) { s.cancel(cause) })
+func (p *pool[T]) cancelHandlers(cause error) {
+	p.eachSlot(handling, func(s *slot) { s.cancel(cause) })
 }
 
-// shutDown waits for the slots to end, and presses harder at each stage.
-func (w *worker[T]) shutDown() error {
-	w.pause(w.working, w.ShutdownGrace)
-	w.cancelHandlers(ErrShutdown)
+// shutDown waits for the slots to end. It cancels the handlers that outlast the grace
+// period, and then abandons those that ignore it.
+func (p *pool[T]) shutDown() error {
+	p.pause(p.working, p.ShutdownGrace)
+	p.cancelHandlers(ErrShutdown)
 
-	realTime := newTimeline(nil)
-	realTime.pause(w.working, unwindTime)
+	realTime := newWorkerClock(nil)
+	realTime.pause(p.working, unwindTime)
 	var unfinished []leaseq.ID
-	w.each(handling, func(s *slot) {
-		unfinished = append(unfinished, s.lease.id)
+	report := func(s *slot) {
+		if !s.lease.id.IsZero() {
+			unfinished = append(unfinished, s.lease.id)
+		}
+	}
+	p.eachSlot(handling, func(s *slot) {
+		report(s)
 		s.phase = abandoned
 		go func(held lease) {
-			w.release(held.reclaim())
-			w.retire(s)
+			p.release(held.stopHeartbeat())
+			p.retire(s)
 		}(s.lease)
 	})
 
-	realTime.pause(w.working, lastCallTime)
-	w.each(settling, func(s *slot) { unfinished = append(unfinished, s.lease.id) })
-	w.stopWorking()
+	realTime.pause(p.working, lastCallTime)
+	p.eachSlot(settling, report)
+	p.eachSlot(idle, report) // stuck in a Receive that has already leased a message
+	p.stopWorking()
 
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if len(unfinished) > 0 {
-		return errors.Join(w.failure, &AbandonedError{IDs: unfinished})
+		return errors.Join(p.fatalErr, &AbandonedError{IDs: unfinished})
 	}
-	return w.failure
+	return p.fatalErr
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq"
-	"github.com/leaseq/leaseq/internal/option"
 )
 
 // plainHTTP speaks the MNS REST API with no XML library, which would bill the server
@@ -73,10 +72,8 @@ func messageXML(body string) string {
 }
 
 func waitParameter(opts []leaseq.ReceiveOption) string {
-	settings := option.ReceiveSettings{Wait: 30 * time.Second}
-	for _, o := range opts {
-		settings.Apply(option.Receive(o))
-	}
+	settings := leaseq.ReceiveSettings{Wait: 30 * time.Second}
+	settings.Apply(opts...)
 	return fmt.Sprintf("waitseconds=%.0f", settings.Wait.Seconds())
 }
 

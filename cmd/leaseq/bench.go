@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/limits"
 	"github.com/leaseq/leaseq/internal/load"
-	"github.com/leaseq/leaseq/internal/mns"
 )
 
 const benchIntro = `Usage: leaseq bench [--data DIR | --endpoint URL] [flags]
@@ -100,9 +100,9 @@ func (o benchOptions) check() error {
 		return errors.New("give --data or --endpoint, not both")
 	case o.Delay%time.Second != 0:
 		return fmt.Errorf("--delay is %v; an MNS server takes whole seconds", o.Delay)
-	case o.Batch > mns.MaxBatch || o.Batch*o.BodySize > mns.MaxBodySize:
+	case o.Batch > limits.BatchSize || o.Batch*o.BodySize > limits.BodySize:
 		return fmt.Errorf("--batch is %d and --body-size is %d; an MNS server takes at most %d messages and %d bytes in a call",
-			o.Batch, o.BodySize, mns.MaxBatch, mns.MaxBodySize)
+			o.Batch, o.BodySize, limits.BatchSize, limits.BodySize)
 	}
 	return nil
 }

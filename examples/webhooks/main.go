@@ -54,7 +54,7 @@ func run(ctx context.Context, out io.Writer, cfg worker.Config) error {
 	defer stop()
 	go func() { // a service would run until its signal
 		defer stop()
-		_ = q.Drain(ctx)
+		_ = q.WaitEmpty(ctx)
 	}()
 	if err := worker.Run(ctx, q, dispatch, cfg); err != nil {
 		return err

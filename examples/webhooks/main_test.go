@@ -50,7 +50,7 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 		t.Fatal(err)
 	}
 	clock.Add(119 * time.Second)
-	leaseqtest.AssertCounts(t, q, leaseqtest.Counts{Inactive: 1})
+	leaseqtest.AssertCounts(t, q, leaseqtest.Counts{Delayed: 1})
 	clock.Add(time.Second)
 	leaseqtest.AssertCounts(t, q, leaseqtest.Counts{Active: 1})
 }

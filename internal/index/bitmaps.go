@@ -35,7 +35,7 @@ func (t *bitmapTree) add(b bitmap) {
 		c = &chunk{}
 		t.tree.Set(key, c)
 	}
-	if i := rank(c.blocks, bit); c.blocks&bit != 0 {
+	if i := bitsBelow(c.blocks, bit); c.blocks&bit != 0 {
 		c.bitmaps[i] |= b.bits
 	} else {
 		c.blocks, c.bitmaps = c.blocks|bit, slices.Insert(c.bitmaps, i, b.bits)
@@ -46,7 +46,7 @@ func (t *bitmapTree) add(b bitmap) {
 func (t *bitmapTree) take(block, mask uint64) bitmap {
 	key, bit := split(block)
 	c, _ := t.tree.GetMut(key)
-	i := rank(c.blocks, bit)
+	i := bitsBelow(c.blocks, bit)
 	taken := bitmap{block, c.bitmaps[i] & mask}
 	if c.bitmaps[i] &^= mask; c.bitmaps[i] == 0 {
 		c.blocks, c.bitmaps = c.blocks&^bit, slices.Delete(c.bitmaps, i, i+1)
@@ -67,13 +67,13 @@ func (t *bitmapTree) popLast() bitmap {
 	return t.take(key*blockSize+uint64(bits.Len64(c.blocks)-1), math.MaxUint64)
 }
 
-func (t *bitmapTree) each(yield func(uint64) bool) bool {
+func (t *bitmapTree) each(from uint64, yield func(uint64) bool) bool {
 	more := true
 	if t.tree != nil {
-		t.tree.Scan(func(key uint64, c *chunk) bool {
-			more = bitmap{key, c.blocks}.each(func(block uint64) bool {
+		t.tree.Ascend(from/blockSize/blockSize, func(key uint64, c *chunk) bool {
+			more = bitmap{key, c.blocks}.each(from/blockSize, func(block uint64) bool {
 				_, bit := split(block)
-				return bitmap{block, c.bitmaps[rank(c.blocks, bit)]}.each(yield)
+				return bitmap{block, c.bitmaps[bitsBelow(c.blocks, bit)]}.each(from, yield)
 			})
 			return more
 		})

@@ -35,6 +35,7 @@ func TestContainersAgreeWithAMap(t *testing.T) {
 			}
 			for _, seq := range inSomeOrder(random, added) {
 				want[seq] = Instant(random.IntN(100))
+				table.Stamp(seq, want[seq])
 				set.Add(seq)
 				timeline.Add(Mark[uint64]{seq, want[seq], seq})
 				shrinks.Set(seq, true)
@@ -60,12 +61,23 @@ func TestContainersAgreeWithAMap(t *testing.T) {
 				marks = append(marks, Mark[uint64]{seq, want[seq], seq})
 			}
 			slices.SortStableFunc(marks, func(a, b Mark[uint64]) int { return int(a.At - b.At) })
+			earliest, half := Never, len(want)/2
+			if len(want) > 0 {
+				earliest = marks[0].At
+				if found, _ := timeline.Seek(Mark[uint64]{At: marks[half].At, TieBreak: marks[half].TieBreak}); found != marks[half] ||
+					!slices.Equal(slices.Collect(set.From(members[half])), members[half:]) {
+					t.Fatalf("seed %d: starting from the middle goes wrong", seed)
+				}
+			}
+			_, pastTheEnd := timeline.Seek(Mark[uint64]{At: Never})
 			for claim, ok := range map[string]bool{
+				"the earliest time": table.Earliest(func(seq *uint64) Instant { return want[*seq] }) == earliest,
+				"the end":           !pastTheEnd,
 				"the lengths":       table.Len() == len(want) && timeline.Len() == len(want) && shrinks.Len() == len(want),
-				"the Set":           slices.Equal(slices.Collect(set.All()), members) && set.Empty() == (len(want) == 0),
+				"the Set":           slices.Equal(slices.Collect(set.From(0)), members) && set.Empty() == (len(want) == 0),
 				"the Timeline":      slices.Equal(slices.Collect(timeline.All()), marks),
 				"the first of each": len(want) == 0 || set.Min() == members[0] && timeline.First() == marks[0],
-				"the snapshots":     slices.Equal(slices.Collect(setBefore.All()), before) && slices.Equal(slices.Collect(timelineBefore.All()), marksBefore),
+				"the snapshots":     slices.Equal(slices.Collect(setBefore.From(0)), before) && slices.Equal(slices.Collect(timelineBefore.All()), marksBefore),
 			} {
 				if !ok {
 					t.Fatalf("seed %d: wrong: %s", seed, claim)

@@ -74,16 +74,16 @@ func (s *Set) Remove(seq uint64) {
 	}
 }
 
-// All yields the members in order. The set must not change meanwhile.
-func (s *Set) All() iter.Seq[uint64] {
+// From yields, in order, the members that are not below from. The set must not change meanwhile.
+func (s *Set) From(from uint64) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
-		_ = s.first.each(yield) && s.middle.each(yield) && s.last.each(yield)
+		_ = s.first.each(from, yield) && s.middle.each(from, yield) && s.last.each(from, yield)
 	}
 }
 
-func (b bitmap) each(yield func(uint64) bool) bool {
+func (b bitmap) each(from uint64, yield func(uint64) bool) bool {
 	for ; b.bits != 0; b.bits &= b.bits - 1 {
-		if !yield(b.min()) {
+		if seq := b.min(); seq >= from && !yield(seq) {
 			return false
 		}
 	}

@@ -1,14 +1,19 @@
 package index
 
-import "math/bits"
+import (
+	"iter"
+	"maps"
+	"math/bits"
+	"slices"
+)
 
 // Sequence numbers are handled in blocks of 64, so that one word has a bit for each.
 const blockSize = 64
 
 func split(seq uint64) (block, bit uint64) { return seq / blockSize, 1 << (seq % blockSize) }
 
-// rank returns how many of a word's bits are set below the given one.
-func rank(word, bit uint64) int { return bits.OnesCount64(word & (bit - 1)) }
+// bitsBelow returns how many of a word's bits are set below the given one.
+func bitsBelow(word, bit uint64) int { return bits.OnesCount64(word & (bit - 1)) }
 
 // Table finds values by sequence number in O(1). Values lie in pages, one page
 // to a block, so that a value costs no allocation of its own. The zero Table
@@ -22,6 +27,7 @@ type Table[V any] struct {
 	recent  *page[V]              // the last one found in older
 	thinned *page[V]              // the one page that may be sparse, besides newest
 	spare   *page[V]              // empty and full-sized, for the next block
+	bounds  Timeline[struct{}]    // the pages by (bound, block), except those whose bound is Never
 }
 
 type page[V any] struct {
@@ -29,9 +35,10 @@ type page[V any] struct {
 	placed uint64 // the numbers that have a place in values, in order
 	live   uint64 // those not deleted since; the others' places hold the zero V
 	values []V
+	bound  Instant // see Stamp
 }
 
-func (p *page[V]) value(bit uint64) *V { return &p.values[rank(p.placed, bit)] }
+func (p *page[V]) value(bit uint64) *V { return &p.values[bitsBelow(p.placed, bit)] }
 
 // Len returns the number of values.
 func (t *Table[V]) Len() int { return t.len }
@@ -55,6 +62,22 @@ func (t *Table[V]) page(block uint64) *page[V] {
 	return t.recent
 }
 
+// All yields the numbers and values, in order. The table must not change meanwhile.
+func (t *Table[V]) All() iter.Seq2[uint64, *V] {
+	return func(yield func(uint64, *V) bool) {
+		blocks := slices.Sorted(maps.Keys(t.older.items))
+		if t.newest != nil {
+			blocks = append(blocks, t.newest.block)
+		}
+		for _, block := range blocks {
+			p := t.page(block)
+			if !(bitmap{block, p.live}).each(0, func(seq uint64) bool { return yield(seq, p.value(1<<(seq%blockSize))) }) {
+				return
+			}
+		}
+	}
+}
+
 // Append adds a zero value numbered seq, which must exceed every earlier number.
 func (t *Table[V]) Append(seq uint64) *V {
 	block, bit := split(seq)
@@ -74,13 +97,14 @@ func (t *Table[V]) turnPage(block uint64) {
 		t.older.Set(p.block, p)
 		t.thin(p)
 	} else if p != nil {
+		t.setBound(p, Never)
 		t.spare = p
 	}
 	p := t.spare
 	if p == nil {
 		p = &page[V]{values: make([]V, 0, blockSize)}
 	}
-	*p = page[V]{block: block, values: p.values[:0]}
+	*p = page[V]{block: block, values: p.values[:0], bound: Never}
 	t.newest, t.spare = p, nil
 }
 
@@ -97,6 +121,7 @@ func (t *Table[V]) Delete(seq uint64) {
 	}
 	t.thin(p)
 	if p.live == 0 {
+		t.setBound(p, Never)
 		t.older.Delete(block)
 		t.recent, t.thinned = nil, nil
 		if cap(p.values) == blockSize {

@@ -8,7 +8,7 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// Instant is a point in a queue's own time: nanoseconds since it was opened.
+// Instant is a point in a queue's own time: nanoseconds since it was created.
 type Instant int64
 
 // Never is later than any time that a clock shows.
@@ -26,16 +26,17 @@ func (t Instant) Add(d time.Duration) Instant {
 	return sum
 }
 
-// Mark is a value on a Timeline. Marks are ordered by At and then by Rank, and
+// Mark is a value on a Timeline. Marks are ordered by At and then by TieBreak, and
 // no two may share both.
 type Mark[V any] struct {
-	Value V
-	At    Instant
-	Rank  uint64
+	Value    V
+	At       Instant
+	TieBreak uint64
 }
 
-func (m Mark[V]) before(other Mark[V]) bool {
-	return m.At < other.At || m.At == other.At && m.Rank < other.Rank
+// Before reports whether m comes before other.
+func (m Mark[V]) Before(other Mark[V]) bool {
+	return m.At < other.At || m.At == other.At && m.TieBreak < other.TieBreak
 }
 
 // Timeline is a B-tree of marks. Its first few are held beside the tree, because
@@ -69,7 +70,7 @@ func (t *Timeline[V]) Next() Instant {
 func (t *Timeline[V]) First() Mark[V] { return t.front[t.lo] }
 
 func (t *Timeline[V]) pastFront(m Mark[V]) bool {
-	return t.rest != nil && t.front[t.hi-1].before(m)
+	return t.rest != nil && t.front[t.hi-1].Before(m)
 }
 
 // Add adds m.
@@ -84,7 +85,7 @@ func (t *Timeline[V]) Add(m Mark[V]) {
 		return
 	}
 	i := t.hi
-	for ; i > t.lo && m.before(t.front[i-1]); i-- {
+	for ; i > t.lo && m.Before(t.front[i-1]); i-- {
 		t.front[i] = t.front[i-1]
 	}
 	t.front[i] = m
@@ -97,7 +98,7 @@ func (t *Timeline[V]) makeRoom() {
 		t.lo, t.hi = 0, copy(t.front[:], t.front[t.lo:t.hi])
 	} else {
 		if t.rest == nil {
-			t.rest = btree.NewBTreeGOptions(Mark[V].before, btree.Options{Degree: Degree, NoLocks: true})
+			t.rest = btree.NewBTreeGOptions(Mark[V].Before, btree.Options{Degree: Degree, NoLocks: true})
 		}
 		t.hi--
 		t.rest.Set(t.front[t.hi])
@@ -105,13 +106,13 @@ func (t *Timeline[V]) makeRoom() {
 	clear(t.front[t.hi:])
 }
 
-// Remove removes the mark with the given time and rank, which must be present.
-func (t *Timeline[V]) Remove(at Instant, rank uint64) {
-	if m := (Mark[V]{At: at, Rank: rank}); t.pastFront(m) {
+// Remove removes the mark with the given time and tie-break key, which must be present.
+func (t *Timeline[V]) Remove(at Instant, tieBreak uint64) {
+	if m := (Mark[V]{At: at, TieBreak: tieBreak}); t.pastFront(m) {
 		t.rest.Delete(m)
 	} else {
 		i := t.lo
-		for t.front[i].Rank != rank || t.front[i].At != at {
+		for t.front[i].TieBreak != tieBreak || t.front[i].At != at {
 			i++
 		}
 		for ; i > t.lo; i-- {
@@ -146,6 +147,23 @@ func (t *Timeline[V]) All() iter.Seq[Mark[V]] {
 			t.rest.Scan(yield)
 		}
 	}
+}
+
+// Seek returns the first mark that is not before from, if there is one.
+func (t *Timeline[V]) Seek(from Mark[V]) (found Mark[V], ok bool) {
+	if t.pastFront(from) {
+		t.rest.Ascend(from, func(m Mark[V]) bool {
+			found, ok = m, true
+			return false
+		})
+		return found, ok
+	}
+	for _, m := range t.front[t.lo:t.hi] {
+		if !m.Before(from) {
+			return m, true
+		}
+	}
+	return found, false
 }
 
 // Snapshot returns, in O(1), a copy that can be read while t changes.

@@ -10,6 +10,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/leaseq/leaseq/internal/limits"
 )
 
 // The limits of a Config, beside those in Check.
@@ -59,7 +61,7 @@ func (c Config) Check() error {
 		within("body-size", c.BodySize, ticketSize, 16<<20),
 		within("batch", c.Batch, 1, 1000),
 		within("delay", c.Delay, 0, 7*24*time.Hour),
-		within("priorities", c.Priorities, 1, 16),
+		within("priorities", c.Priorities, 1, limits.LowestPriority),
 		within("handler-time", c.HandlerTime, 0, maxWork/time.Duration(max(1, c.Batch))),
 		within("failure-rate", c.FailureRate, 0, 0.99),
 		within("rate", c.Rate, 0, 1e9),
@@ -101,4 +103,4 @@ func (c Config) Lease() time.Duration {
 }
 
 // ReceiveBatch is the largest batch that the queue must allow, since draining uses one.
-func (c Config) ReceiveBatch() int { return max(c.Batch, 16) }
+func (c Config) ReceiveBatch() int { return max(c.Batch, limits.BatchSize) }

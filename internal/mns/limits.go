@@ -1,16 +1,16 @@
 package mns
 
-import "strings"
+import (
+	"strings"
+	"time"
 
-// The service's limits on sizes, in bytes, and on counts.
+	"github.com/leaseq/leaseq/internal/limits"
+)
+
+// The service's limits on queues. Package limits has those on messages.
 const (
-	MaxBatch         = 16
-	MaxBodySize      = 65536 // of one body, and of all the bodies of a batch
-	MaxQueues        = 1000
-	maxQueueName     = 120
-	MaxProperties    = 50
-	MaxPropertyName  = 256
-	MaxPropertyValue = 4096
+	MaxQueues    = 1000
+	maxQueueName = 120
 )
 
 // A Range is the values that the service allows for a number, both ends included.
@@ -18,13 +18,13 @@ type Range struct{ Min, Max int }
 
 // The ranges of the numbers in requests. Times are in seconds.
 var (
-	BatchRange       = Range{1, MaxBatch}
-	DelayRange       = Range{0, 604800}
-	MessageSizeRange = Range{1024, MaxBodySize}
+	BatchRange       = Range{1, limits.BatchSize}
+	DelayRange       = Range{0, int(limits.Delay / time.Second)}
+	MessageSizeRange = Range{1024, limits.BodySize}
 	PageRange        = Range{1, 1000}
-	PriorityRange    = Range{1, 16}
+	PriorityRange    = Range{limits.HighestPriority, limits.LowestPriority}
 	RetentionRange   = Range{60, 604800}
-	VisibilityRange  = Range{1, 43200}
+	VisibilityRange  = Range{1, int(limits.VisibilityTimeout / time.Second)}
 	WaitRange        = Range{0, 30}
 )
 

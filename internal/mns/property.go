@@ -3,6 +3,8 @@ package mns
 import (
 	"encoding/base64"
 	"regexp"
+
+	"github.com/leaseq/leaseq/internal/limits"
 )
 
 // Properties is what a message carries beside its body, in both directions.
@@ -52,10 +54,10 @@ func (t PropertyType) Admits(value string) bool {
 // Check returns an InvalidArgument error if p breaks one of the service's rules.
 func (p Property) Check() error {
 	switch {
-	case p.Name == "" || len(p.Name) > MaxPropertyName || !alphanumericOr("_-.", p.Name):
-		return Errorf(InvalidArgument, "property name %.64q must be 1 to %d letters, digits, '_', '-' or '.'", p.Name, MaxPropertyName)
-	case len(p.Value) > MaxPropertyValue:
-		return Errorf(InvalidArgument, "the value of property %q is %d bytes long; the limit is %d", p.Name, len(p.Value), MaxPropertyValue)
+	case p.Name == "" || len(p.Name) > limits.AttributeName || !alphanumericOr("_-.", p.Name):
+		return Errorf(InvalidArgument, "property name %.64q must be 1 to %d letters, digits, '_', '-' or '.'", p.Name, limits.AttributeName)
+	case len(p.Value) > limits.AttributeValue:
+		return Errorf(InvalidArgument, "the value of property %q is %d bytes long; the limit is %d", p.Name, len(p.Value), limits.AttributeValue)
 	case !p.Type.Admits(p.Value):
 		return Errorf(InvalidArgument, "property %q has type %.20q and value %.40q; it must be a STRING, a decimal NUMBER, a BOOLEAN or base64 BINARY", p.Name, p.Type, p.Value)
 	}

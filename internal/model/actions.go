@@ -29,7 +29,8 @@ func (m *machine) actions() map[string]func(*rapid.T) {
 	actions := map[string]func(*rapid.T){
 		"": m.check, "send": m.send, "send more": m.send, "burst": m.burst, "receive": m.receive,
 		"receive more": m.receive, "peek": m.peek, "delete": m.delete, "delete most": m.deleteMost,
-		"change visibility": m.changeVisibility, "end lease": m.releaseOrBury, "by ID": m.changeByID,
+		"change visibility": m.changeVisibility, "end lease": m.endAnyLease, "end more": m.endAnyLease,
+		"by ID": m.changeByID, "by ID again": m.changeByID, "look": m.look, "step": m.stepWallClock,
 		"sleep": m.sleep, "sleep more": m.sleep, "upheaval": m.upheaval,
 	}
 	if !m.subject.Sequential {
@@ -62,19 +63,20 @@ func (m *machine) drawConfig(t *rapid.T) leaseq.Config {
 	return cfg
 }
 
-func (m *machine) newDraft() (d draft) {
+func (m *machine) newUnsent() (d unsent) {
 	m.bodies++
 	d.Body, d.Priority = "m"+strconv.Itoa(m.bodies), 8
 	return d
 }
 
 func (m *machine) send(t *rapid.T) {
-	drafts := make([]draft, rapid.IntRange(1, 3).Draw(t, "messages"))
-	for i := range drafts {
-		d := m.newDraft()
+	batch := make([]unsent, rapid.IntRange(1, 3).Draw(t, "messages"))
+	for i := range batch {
+		d := m.newUnsent()
 		d.Priority = rapid.SampledFrom([]int{8, 1, 16}).Draw(t, "priority")
 		d.Group = rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "group")
 		d.DedupKey = rapid.SampledFrom([]string{"", "", "", "k", "l"}).Draw(t, "key")
+		d.CoalesceKey = rapid.SampledFrom([]string{"", "", "", "k", "c"}).Draw(t, "coalesce key")
 		if rapid.Bool().Draw(t, "attributes") {
 			d.Attributes = map[string]string{"of": d.Body}
 		}
@@ -85,9 +87,9 @@ func (m *machine) send(t *rapid.T) {
 			at := m.now.Add(delay - time.Second)
 			d.at = &at
 		}
-		drafts[i] = d
+		batch[i] = d
 	}
-	m.startSend(t, drafts)
+	m.startSend(t, batch)
 }
 
 // burst sends enough to split the trees' nodes and to fill several pages.
@@ -96,24 +98,24 @@ func (m *machine) burst(t *rapid.T) {
 		t.Skip()
 	}
 	random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-	drafts := make([]draft, 1+random.IntN(largestBatch))
-	for i := range drafts {
-		d := m.newDraft()
+	batch := make([]unsent, 1+random.IntN(largestBatch))
+	for i := range batch {
+		d := m.newUnsent()
 		delay := time.Duration(random.IntN(3)) * time.Second
 		d.delay, d.Priority = &delay, 7+random.IntN(2)
 		if random.IntN(20) == 0 {
 			d.Group = "a"
 		}
-		drafts[i] = d
+		batch[i] = d
 	}
-	m.startSend(t, drafts)
+	m.startSend(t, batch)
 }
 
-func (m *machine) startSend(t *rapid.T, drafts []draft) {
-	c := &call{kind: sending, drafts: drafts, failIfFull: m.subject.Sequential || rapid.Bool().Draw(t, "FailIfFull")}
-	batch := make([]leaseq.Outgoing[string], len(drafts))
-	for i, d := range drafts {
-		opts := []leaseq.SendOption{leaseq.WithGroup(d.Group), leaseq.WithDedupKey(d.DedupKey), leaseq.WithAttributes(d.Attributes)}
+func (m *machine) startSend(t *rapid.T, batch []unsent) {
+	c := &call{kind: sending, batch: batch, failIfFull: m.subject.Sequential || rapid.Bool().Draw(t, "FailIfFull")}
+	outgoing := make([]leaseq.Outgoing[string], len(batch))
+	for i, d := range batch {
+		opts := []leaseq.SendOption{leaseq.WithGroup(d.Group), leaseq.WithDedupKey(d.DedupKey), leaseq.WithCoalesceKey(d.CoalesceKey), leaseq.WithAttributes(d.Attributes)}
 		if d.Priority != 8 {
 			opts = append(opts, leaseq.WithPriority(d.Priority))
 		}
@@ -121,19 +123,23 @@ func (m *machine) startSend(t *rapid.T, drafts []draft) {
 			opts = append(opts, leaseq.WithDelay(*d.delay))
 		}
 		if d.at != nil {
-			opts = append(opts, leaseq.WithDeliveryTime(*d.at))
+			opts = append(opts, leaseq.WithDeliveryTime(m.onWall(*d.at)))
 		}
 		if c.failIfFull {
 			opts = append(opts, leaseq.FailIfFull())
 		}
-		batch[i] = leaseq.Outgoing[string]{Body: d.Body, Options: opts}
+		outgoing[i] = leaseq.Outgoing[string]{Body: d.Body, Options: opts}
+	}
+	var handled leaseq.ID
+	if c.fromHandler = len(m.sent) > 0 && rapid.IntRange(0, 3).Draw(t, "from a handler") == 3; c.fromHandler {
+		handled = m.sent[0].ID
 	}
 	q := m.queue
 	m.start(c, func(ctx context.Context) (r result) {
-		if len(batch) > 1 {
-			r.sent, r.err = q.SendBatch(ctx, batch)
+		if ctx = leaseq.HandlerContext(ctx, handled); len(outgoing) > 1 {
+			r.sent, r.err = q.SendBatch(ctx, outgoing)
 		} else {
-			r.sent, r.err = one(q.Send(ctx, batch[0].Body, batch[0].Options...))
+			r.sent, r.err = one(q.Send(ctx, outgoing[0].Body, outgoing[0].Options...))
 		}
 		return r
 	})
@@ -155,6 +161,9 @@ func (m *machine) receive(t *rapid.T) {
 	if d := spanOrZero.Draw(t, "visibility"); d > 0 {
 		c.visibility, opts = d, append(opts, leaseq.WithVisibility(d))
 	}
+	if c.refusesSuspects = rapid.Bool().Draw(t, "RefuseSuspects"); c.refusesSuspects {
+		opts = append(opts, leaseq.RefuseSuspects())
+	}
 	switch {
 	case m.subject.Sequential:
 		c.giveUp, opts = m.now, append(opts, leaseq.WithWait(0))
@@ -175,9 +184,12 @@ func (m *machine) receive(t *rapid.T) {
 	})
 }
 
-func (m *machine) drain(*rapid.T) {
-	q := m.queue
-	m.start(&call{kind: draining}, func(ctx context.Context) result { return result{err: q.Drain(ctx)} })
+func (m *machine) drain(t *rapid.T) {
+	c, wait := &call{kind: draining}, m.queue.Drain
+	if rapid.Bool().Draw(t, "WaitEmpty") {
+		c.kind, wait = emptying, m.queue.WaitEmpty
+	}
+	m.start(c, func(ctx context.Context) result { return result{err: wait(ctx)} })
 }
 
 func (m *machine) cancel(t *rapid.T) {
@@ -203,7 +215,7 @@ func (m *machine) peek(t *rapid.T) {
 		t.Fatalf("peeked at %d messages, want %d; the error is %v", len(got), len(want), err)
 	}
 	for i := range got {
-		sameMessage(t, got[i], want[i].Message)
+		m.sameMessage(t, got[i], want[i].Message)
 	}
 }
 
@@ -217,11 +229,20 @@ func pick[V any](t *rapid.T, from []V) V {
 
 // expectDelete applies a delete to the spec, and returns the error that it should give.
 func (m *machine) expectDelete(l *lease) error {
-	if !m.good(l) {
-		return leaseq.ErrStaleReceipt
+	err := m.redeem(l)
+	if err == nil {
+		m.drop(l.message, &m.totals.Deleted)
 	}
-	m.drop(l.message, &m.totals.Deleted)
-	return nil
+	return err
+}
+
+// redeem is refusal for a call that would end the lease, as it does that of a cancelled message.
+func (m *machine) redeem(l *lease) error {
+	err := m.refusal(l)
+	if errors.Is(err, leaseq.ErrCancelled) {
+		m.endCancelledLease(l.message)
+	}
+	return err
 }
 
 func (m *machine) delete(t *rapid.T) {
@@ -234,7 +255,7 @@ func (m *machine) deleteMost(t *rapid.T) {
 	leases := []*lease{pick(t, m.leases)}
 	random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 	for _, i := range random.Perm(len(m.leases)) {
-		if l := m.leases[i]; len(leases) < largestBatch && m.good(l) && random.IntN(8) > 0 {
+		if l := m.leases[i]; len(leases) < largestBatch && m.refusal(l) == nil && random.IntN(8) > 0 {
 			leases = append(leases, l)
 		}
 	}
@@ -254,77 +275,74 @@ func (m *machine) deleteMost(t *rapid.T) {
 func (m *machine) changeVisibility(t *rapid.T) {
 	l, d := pick(t, m.leases), spanOrZero.Draw(t, "d")
 	got, err := m.queue.ChangeVisibility(context.Background(), l.Receipt, d)
-	if !m.good(l) {
-		sameError(t, err, leaseq.ErrStaleReceipt)
-		return
-	}
-	sameError(t, err, nil)
-	if msg := l.message; msg.state == leaseq.Inactive {
-		msg.visible = m.now.Add(d)
-	} else {
-		m.schedule(msg, m.now.Add(d))
-	}
-	m.learn(t, m.newLease(l.message), got)
-}
-
-func (m *machine) releaseOrBury(t *rapid.T) {
-	l, bury := pick(t, m.leases), rapid.Bool().Draw(t, "dead letter")
-	var got, want error
-	if bury {
-		got = m.queue.DeadLetter(context.Background(), l.Receipt, "bad")
-	} else {
-		got = m.queue.Release(context.Background(), l.Receipt)
-	}
+	want := m.refusal(l)
+	sameError(t, err, want)
 	switch msg := l.message; {
-	case !m.good(l):
-		want = leaseq.ErrStaleReceipt
-	case msg.state != leaseq.Inactive:
-		want = leaseq.ErrInvalidReceipt
-	case bury:
-		m.endLease(msg, leaseq.Dead, "bad")
+	case want != nil && !errors.Is(want, leaseq.ErrCancelled):
+	case msg.State == leaseq.Inactive:
+		msg.visible = m.now.Add(d)
 	default:
-		if msg.DequeueCount--; msg.DequeueCount == 0 {
-			msg.FirstDequeueTime = msg.EnqueueTime
-		}
-		m.totals.Released++
-		m.endLease(msg, leaseq.Active, "")
+		m.schedule(msg, m.now.Add(d), false)
 	}
-	sameError(t, got, want)
+	if want == nil {
+		m.learn(t, m.newLease(l.message), got)
+	}
 }
 
-func (m *machine) changeByID(t *rapid.T) {
-	msg := pick(t, slices.Concat(m.sent, m.in(leaseq.Dead)))
-	var got, want error
-	if !slices.Contains(m.messages, msg) {
-		want = leaseq.ErrNotFound
-	} else if msg.state == leaseq.Inactive {
-		want = leaseq.ErrInFlight
+func (m *machine) endAnyLease(t *rapid.T) {
+	ctx, l, d := context.Background(), pick(t, m.leases), spanOrZero.Draw(t, "d")
+	msg, reason := l.message, "failure "+d.String()
+	var got error
+	var effect func()
+	giveUp := func() {
+		msg.LastError, msg.lapsed = reason, false
+		m.bury(msg, reason)
 	}
-	switch rapid.SampledFrom([]string{"redrive", "reschedule", "remove"}).Draw(t, "change") {
-	case "redrive":
-		if got = m.queue.Redrive(context.Background(), msg.ID); msg.state != leaseq.Dead {
-			want = cmp.Or(want, leaseq.ErrNotFound)
-		} else if want == nil {
-			msg.DequeueCount, msg.FirstDequeueTime, msg.DeadReason = 0, msg.EnqueueTime, ""
-			m.totals.Redriven++
-			m.schedule(msg, m.now)
-		}
-	case "reschedule":
-		at := m.now.Add(spanOrZero.Draw(t, "in") - time.Second)
-		if got = m.queue.Reschedule(context.Background(), msg.ID, at); msg.state == leaseq.Dead {
-			want = cmp.Or(want, leaseq.ErrInvalidArgument)
-		} else if want == nil {
-			if !msg.visible.After(m.now) {
-				msg.lease = nil
+	switch rapid.SampledFrom([]string{"retry", "snooze", "release", "dead letter"}).Draw(t, "how") {
+	case "retry":
+		got, effect = m.queue.Retry(ctx, l.Receipt, d, reason), giveUp
+		if !m.isLastAttempt(msg.DequeueCount) {
+			effect = func() {
+				msg.LastError = reason
+				m.postpone(msg, d, &m.totals.Retried)
 			}
-			m.schedule(msg, at)
 		}
-	case "remove":
-		if got = m.queue.Remove(context.Background(), msg.ID); want == nil {
-			m.drop(msg, &m.totals.Removed)
+	case "snooze":
+		got, effect = m.queue.Snooze(ctx, l.Receipt, d), func() {
+			msg.refundAttempt()
+			m.postpone(msg, d, &m.totals.Snoozed)
+		}
+	case "release":
+		got, effect = m.queue.Release(ctx, l.Receipt), func() {
+			msg.refundAttempt()
+			m.totals.Released++
+			m.endLease(msg, leaseq.Active)
+		}
+	default:
+		got, effect = m.queue.DeadLetter(ctx, l.Receipt, reason), giveUp
+	}
+	want := m.redeem(l)
+	if want == nil && msg.State != leaseq.Inactive {
+		want = leaseq.ErrInvalidReceipt
+	}
+	if sameError(t, got, want); want == nil {
+		effect()
+	}
+}
+
+func (m *machine) stepWallClock(t *rapid.T) {
+	if !m.steppable {
+		t.Skip()
+	}
+	step := rapid.SampledFrom([]time.Duration{time.Second, -time.Second, time.Hour, -time.Hour}).Draw(t, "step")
+	m.wallOffset.Add(int64(step))
+	for _, msg := range m.messages {
+		if msg.timeOfDay {
+			msg.visible = msg.visible.Add(-step)
 		}
 	}
-	sameError(t, got, want)
+	// A call that names a time of day makes the queue notice at once.
+	sameError(t, m.queue.Reschedule(context.Background(), leaseq.ID{}, m.onWall(m.now).Add(1)), leaseq.ErrNotFound)
 }
 
 func (m *machine) sleep(t *rapid.T) {
@@ -335,11 +353,25 @@ func (m *machine) sleep(t *rapid.T) {
 
 // upheaval is the actions that would leave little to test if they were common.
 func (m *machine) upheaval(t *rapid.T) {
-	switch kind := rapid.SampledFrom([]string{"reopen", "reconfigure", "reopen", "purge"}).Draw(t, "kind"); {
+	switch kind := rapid.SampledFrom([]string{"reopen", "reconfigure", "reopen", "purge", "pause", "resume", "resume", "redrive all"}).Draw(t, "kind"); {
 	case kind == "purge":
 		m.totals.Removed += uint64(len(m.messages))
-		m.messages, m.keys = nil, nil
+		m.messages, m.cancelled, m.lingering = nil, nil, nil
 		sameError(t, m.queue.Purge(context.Background()), nil)
+	case kind == "pause":
+		m.paused = true
+		sameError(t, m.queue.Pause(context.Background()), nil)
+	case kind == "resume":
+		m.paused = false
+		sameError(t, m.queue.Resume(context.Background()), nil)
+	case kind == "redrive all":
+		dead := m.in(leaseq.Dead)
+		for _, msg := range dead {
+			m.redrive(msg)
+		}
+		if n, err := m.queue.RedriveAll(context.Background()); n != len(dead) || err != nil {
+			t.Fatalf("RedriveAll gave %d and %v, want %d", n, err, len(dead))
+		}
 	case kind == "reopen" && (m.subject.Durable || !m.subject.Sequential):
 		m.reopen(t)
 	default:
@@ -358,7 +390,7 @@ func (m *machine) reopen(t *rapid.T) {
 	_, err := m.queue.Send(context.Background(), "late")
 	sameError(t, err, leaseq.ErrClosed)
 	if !m.subject.Durable {
-		m.spec = spec{cfg: m.cfg, now: m.now}
+		m.spec, m.sent = spec{cfg: m.cfg, now: m.now}, nil
 		m.dropped.Store(0)
 	} else if rapid.Bool().Draw(t, "stay closed") {
 		m.sleep(t)

@@ -14,24 +14,27 @@ const (
 	sending callKind = iota
 	receiving
 	draining
+	emptying
 )
 
-// call is a send, a receive or a drain: something that can block.
+// call is something that can block: a send, a receive, a Drain or a WaitEmpty.
 type call struct {
-	kind       callKind
-	drafts     []draft
-	failIfFull bool
-	limit      int
-	visibility time.Duration
-	giveUp     time.Time // zero if the wait has no end
+	kind            callKind
+	batch           []unsent
+	failIfFull      bool
+	fromHandler     bool
+	refusesSuspects bool
+	limit           int
+	visibility      time.Duration
+	giveUp          time.Time // zero if the wait has no end
 
 	want   *outcome // nil while it should be blocked
 	cancel context.CancelFunc
 	got    chan result
 }
 
-// draft is a message to send. With neither delay nor at, it takes the queue's delay.
-type draft struct {
+// unsent is a message to send. With neither delay nor at, it takes the queue's delay.
+type unsent struct {
 	leaseq.Message[string]
 
 	delay *time.Duration
@@ -71,7 +74,8 @@ func (s *spec) finish(c *call, err error, entries ...outcomeEntry) {
 
 // begin starts c.
 func (s *spec) begin(c *call) {
-	if c.kind == sending && s.roomFor(c) == 0 { // duplicates do not wait in line
+	need, notLeased := s.roomFor(c), len(s.messages)-len(s.in(leaseq.Inactive))
+	if c.kind == sending && (need == 0 || c.fromHandler && (!c.failIfFull || notLeased+need <= s.cfg.MaxMessages)) { // these do not wait
 		s.finish(c, nil, s.store(c)...)
 		return
 	}
@@ -95,45 +99,56 @@ func (s *spec) serve() {
 	for _, c := range s.blocked(receiving) {
 		if entries := s.deliver(c); len(entries) > 0 {
 			s.finish(c, nil, entries...)
+		} else if !s.paused && len(s.in(leaseq.Active)) > 0 {
+			s.finish(c, leaseq.ErrSuspect)
 		} else if c.giveUp.Equal(s.now) {
 			s.finish(c, leaseq.ErrEmpty)
 		}
 	}
 	for _, c := range s.blocked(draining) {
-		if len(s.in(leaseq.Active))+len(s.in(leaseq.Inactive)) == 0 {
+		if n := s.stats(); n.Active+n.Inactive+n.Retrying == 0 && (len(s.cancelled) == 0 || n.Blocked == 0) {
+			s.finish(c, nil)
+		}
+	}
+	for _, c := range s.blocked(emptying) {
+		if len(s.messages) == len(s.in(leaseq.Dead)) {
 			s.finish(c, nil)
 		}
 	}
 }
 
-func (s *spec) roomFor(c *call) (need int) {
-	for i, d := range c.drafts {
-		repeats := slices.ContainsFunc(c.drafts[:i], func(e draft) bool { return e.DedupKey == d.DedupKey })
-		if d.DedupKey == "" || !repeats && s.holder(d.DedupKey) == nil {
-			need++
+// roomFor returns how many of c's messages are not duplicates.
+func (s *spec) roomFor(c *call) int {
+	var stored []unsent
+	for _, d := range c.batch {
+		repeats := slices.ContainsFunc(stored, func(e unsent) bool {
+			return d.DedupKey != "" && e.DedupKey == d.DedupKey || d.CoalesceKey != "" && e.CoalesceKey == d.CoalesceKey
+		})
+		if !repeats && s.duplicateOf(d.DedupKey, d.CoalesceKey) == nil {
+			stored = append(stored, d)
 		}
 	}
-	return need
+	return len(stored)
 }
 
 func (s *spec) store(c *call) (entries []outcomeEntry) {
-	for _, d := range c.drafts {
-		if original := s.holder(d.DedupKey); original != nil {
+	for _, d := range c.batch {
+		if original := s.duplicateOf(d.DedupKey, d.CoalesceKey); original != nil {
 			s.totals.Duplicates++
 			entries = append(entries, outcomeEntry{message: original, duplicate: true})
 			continue
 		}
-		m := &message{Message: d.Message}
+		m := &message{Message: d.Message, holdsDedupKey: d.DedupKey != "", holdsCoalesceKey: d.CoalesceKey != ""}
 		m.EnqueueTime, m.FirstDequeueTime = s.now, s.now
 		s.messages = append(s.messages, m)
 		s.totals.Sent++
 		switch {
 		case d.at != nil:
-			s.schedule(m, *d.at)
+			s.schedule(m, *d.at, true)
 		case d.delay != nil:
-			s.schedule(m, s.now.Add(*d.delay))
+			s.schedule(m, s.now.Add(*d.delay), false)
 		default:
-			s.schedule(m, s.now.Add(s.cfg.Delay))
+			s.schedule(m, s.now.Add(s.cfg.Delay), false)
 		}
 		entry := outcomeEntry{message: m}
 		if m.visible.After(s.now) {
@@ -147,10 +162,13 @@ func (s *spec) store(c *call) (entries []outcomeEntry) {
 func (s *spec) deliver(c *call) (entries []outcomeEntry) {
 	ready := s.in(leaseq.Active)
 	for _, m := range ready[:min(c.limit, len(ready))] {
+		if s.paused || c.refusesSuspects && m.lapsed && s.isLastAttempt(m.DequeueCount+1) {
+			break
+		}
 		if m.DequeueCount++; m.DequeueCount == 1 {
 			m.FirstDequeueTime = s.now
 		}
-		m.state, m.visible = leaseq.Inactive, s.now.Add(c.visibility)
+		m.State, m.visible, m.holdsCoalesceKey = leaseq.Inactive, s.now.Add(c.visibility), false
 		s.totals.Received++
 		entries = append(entries, outcomeEntry{message: m, then: m.Message, lease: s.newLease(m)})
 	}

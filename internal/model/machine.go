@@ -24,6 +24,9 @@ type Subject struct {
 	Sequential bool
 	// Check, if set, inspects the queue's insides after each step.
 	Check func(q *leaseq.Queue[string]) error
+	// Then, if set, is given the queue after the last step, still inside the bubble.
+	// The steps are then checked less closely, to save time.
+	Then func(t *rapid.T, q *leaseq.Queue[string])
 }
 
 // Run takes a queue and the specification through the same random steps, in a
@@ -32,9 +35,12 @@ func Run(t *rapid.T, subject Subject) {
 	rapid.SyncTest(t, func(t *rapid.T) {
 		m := &machine{subject: subject, issued: map[string]bool{}}
 		t.Cleanup(m.stop)
-		m.now, m.cfg = time.Now(), m.drawConfig(t)
+		m.now, m.cfg, m.steppable = time.Now(), m.drawConfig(t), rapid.Bool().Draw(t, "a steppable wall clock")
 		m.open(t)
 		t.Repeat(m.actions())
+		if subject.Then != nil {
+			subject.Then(t, m.queue)
+		}
 	})
 }
 
@@ -42,24 +48,33 @@ func Run(t *rapid.T, subject Subject) {
 type machine struct {
 	spec
 
-	subject  Subject
-	queue    *leaseq.Queue[string]
-	started  []*call    // not yet seen to return
-	sent     []*message // all there have been
-	leases   []*lease   // all there have been
-	issued   map[string]bool
-	bodies   int
-	listened bool          // OnEvent is set, for the whole run
-	dropped  atomic.Uint64 // events that said so
+	subject    Subject
+	queue      *leaseq.Queue[string]
+	started    []*call    // not yet seen to return
+	sent       []*message // all there have been
+	leases     []*lease   // all there have been
+	issued     map[string]bool
+	bodies     int
+	listened   bool          // OnEvent is set, for the whole run
+	dropped    atomic.Uint64 // events for a message that has gone
+	steppable  bool
+	wallOffset atomic.Int64 // how far the wall clock is ahead of the monotonic one, in nanoseconds
 }
 
 func (m *machine) open(t *rapid.T) {
-	q, err := m.subject.Open(m.cfg)
+	cfg := m.cfg
+	if m.steppable {
+		cfg.Clock = newSteppedClock(&m.wallOffset)
+	}
+	q, err := m.subject.Open(cfg)
 	if err != nil {
 		t.Fatalf("open: %v", err)
 	}
 	m.queue = q
 }
+
+// onWall returns what the wall clock shows at t.
+func (m *machine) onWall(t time.Time) time.Time { return t.Add(time.Duration(m.wallOffset.Load())) }
 
 func (m *machine) stop() {
 	for _, c := range m.started {
@@ -90,6 +105,9 @@ func (m *machine) start(c *call, run func(context.Context) result) {
 func (m *machine) check(t *rapid.T) {
 	m.settle()
 	m.collect(t)
+	if m.subject.Then != nil {
+		return // the history only sets the scene
+	}
 	if got, want := m.queue.Stats(), m.stats(); got != want {
 		t.Fatalf("Stats:\n got %+v\nwant %+v", got, want)
 	}
@@ -98,19 +116,7 @@ func (m *machine) check(t *rapid.T) {
 		t.Fatalf("OnEvent heard of %d messages going, want %d", got, want)
 	}
 	for state := leaseq.Active; state <= leaseq.Dead; state++ {
-		got, want := slices.Collect(m.queue.Messages(state)), m.in(state)
-		if len(got) != len(want) {
-			t.Fatalf("%d messages are listed as %v, want %d", len(got), state, len(want))
-		}
-		for i, w := range want {
-			listed := w.Message
-			if state == leaseq.Inactive || state == leaseq.Delayed && w.visible.After(m.now) {
-				listed.VisibleTime = w.visible
-			} else if state == leaseq.Delayed && !got[i].VisibleTime.After(m.now) {
-				listed.VisibleTime = got[i].VisibleTime // blocked, and some time in the past
-			}
-			sameMessage(t, got[i], listed)
-		}
+		m.sameListing(t, slices.Collect(m.queue.Messages(state)), m.in(state))
 	}
 	if m.subject.Check != nil {
 		if err := m.subject.Check(m.queue); err != nil {
@@ -155,19 +161,19 @@ func (m *machine) compare(t *rapid.T, got result, want *outcome) {
 			t.Fatalf("Sent is %+v, want %+v", sent, w)
 		}
 		if w.lease != nil {
-			m.learn(t, w.lease, leaseq.Lease{Receipt: sent.Receipt, NextVisibleTime: w.lease.NextVisibleTime})
+			m.learn(t, w.lease, leaseq.Lease{Receipt: sent.Receipt, NextVisibleTime: m.onWall(w.lease.NextVisibleTime)})
 		}
 	}
 	for i, d := range got.deliveries {
 		w := want.entries[i]
 		w.then.ID = w.message.ID
-		sameMessage(t, d.Message, w.then)
+		m.sameMessage(t, d.Message, w.then)
 		m.learn(t, w.lease, d.Lease)
 	}
 }
 
 func (m *machine) learn(t *rapid.T, l *lease, got leaseq.Lease) {
-	if !got.NextVisibleTime.Equal(l.NextVisibleTime) {
+	if !got.NextVisibleTime.Equal(m.onWall(l.NextVisibleTime)) {
 		t.Fatalf("NextVisibleTime is %v, want %v", got.NextVisibleTime, l.NextVisibleTime)
 	}
 	m.requireFresh(t, got.Receipt.String())
@@ -184,17 +190,38 @@ func (m *machine) requireFresh(t *rapid.T, text string) {
 
 func sameError(t *rapid.T, got, want error) {
 	t.Helper()
-	if !errors.Is(got, want) {
+	if !errors.Is(got, want) || errors.Is(got, leaseq.ErrCancelled) != errors.Is(want, leaseq.ErrCancelled) {
 		t.Fatalf("the error is %v, want %v", got, want)
 	}
 }
 
-func sameMessage(t *rapid.T, got, want leaseq.Message[string]) {
+// sameListing compares what Messages, List or Get gave with the messages that they should have.
+func (m *machine) sameListing(t *rapid.T, got []leaseq.Message[string], want []*message) {
 	t.Helper()
+	if len(got) != len(want) {
+		t.Fatalf("%d messages are listed, want %d", len(got), len(want))
+	}
+	for i, w := range want {
+		listed := w.Message
+		if w.State == leaseq.Inactive || w.State == leaseq.Delayed && w.visible.After(m.now) {
+			listed.VisibleTime = m.onWall(w.visible)
+		} else if w.State == leaseq.Delayed && !got[i].VisibleTime.After(m.onWall(m.now)) {
+			listed.VisibleTime = got[i].VisibleTime // it is blocked, and any time in the past will do
+		}
+		m.sameMessage(t, got[i], listed)
+	}
+}
+
+func (m *machine) sameMessage(t *rapid.T, got, want leaseq.Message[string]) {
+	t.Helper()
+	want.EnqueueTime, want.FirstDequeueTime = m.onWall(want.EnqueueTime), m.onWall(want.FirstDequeueTime)
 	for _, m := range []*leaseq.Message[string]{&got, &want} {
 		m.EnqueueTime, m.FirstDequeueTime, m.VisibleTime = m.EnqueueTime.UTC(), m.FirstDequeueTime.UTC(), m.VisibleTime.UTC()
-		if strings.Contains(m.DeadReason, lapsedReason) {
-			m.DeadReason = lapsedReason
+		if strings.Contains(m.DeadReason, lapsedDeadReason) {
+			m.DeadReason = lapsedDeadReason
+		}
+		if strings.Contains(m.LastError, lapsedError) {
+			m.LastError = lapsedError
 		}
 	}
 	if !reflect.DeepEqual(got, want) {

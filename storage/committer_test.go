@@ -1,4 +1,4 @@
-package journal
+package storage
 
 import (
 	"errors"
@@ -8,27 +8,27 @@ import (
 	"testing/synctest"
 )
 
-// gated is a Committer each of whose commits lasts until it is given a result.
+// gated is a committer each of whose commits lasts until it is given a result.
 type gated struct {
-	*Committer
+	*committer
 	results chan error
 	begun   atomic.Int32
 }
 
 func newGated() *gated {
 	g := &gated{results: make(chan error)}
-	g.Committer = NewCommitter(func() error {
+	g.committer = newCommitter(func() error {
 		g.begun.Add(1)
 		return <-g.results
 	})
 	return g
 }
 
-// join starts n callers that wait for batch.
-func (g *gated) join(batch uint64, n int) chan error {
+// join starts n callers that wait for a commit.
+func (g *gated) join(id CommitID, n int) chan error {
 	returned := make(chan error, n)
 	for range n {
-		go func() { returned <- g.Wait(batch) }()
+		go func() { returned <- g.wait(id) }()
 	}
 	synctest.Wait()
 	return returned
@@ -68,7 +68,7 @@ func TestCallersThatGatherDuringACommitShareTheNext(t *testing.T) {
 	})
 }
 
-func TestAFailedCommitFailsItsBatchAndAllLaterOnesButNoEarlierOne(t *testing.T) {
+func TestAFailedCommitFailsItsCallersAndAllLaterOnesButNoEarlierOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, full := newGated(), errors.New("disk full")
 		g.join(1, 1)
@@ -87,19 +87,19 @@ func TestAFailedCommitFailsItsBatchAndAllLaterOnesButNoEarlierOne(t *testing.T) 
 
 func TestNoCallerReturnsEarlyOrIsForgottenUnderLoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var gathering, synced atomic.Uint64
-		gathering.Store(1)
-		c := NewCommitter(func() error {
-			synced.Store(gathering.Add(1) - 1)
+		var open, synced atomic.Uint64
+		open.Store(1)
+		c := newCommitter(func() error {
+			synced.Store(open.Add(1) - 1)
 			return nil
 		})
 		var wg sync.WaitGroup
 		for range 16 {
 			wg.Go(func() {
 				for range 5000 {
-					batch := gathering.Load()
-					if err := c.Wait(batch); err != nil || synced.Load() < batch {
-						t.Errorf("Wait(%d) gave %v with %d synced", batch, err, synced.Load())
+					id := open.Load()
+					if err := c.wait(CommitID(id)); err != nil || synced.Load() < id {
+						t.Errorf("wait(%d) gave %v with %d synced", id, err, synced.Load())
 						return
 					}
 				}

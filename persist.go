@@ -1,0 +1,187 @@
+package leaseq
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/leaseq/leaseq/storage"
+)
+
+// NewWithStorage returns the queue that engine has stored, or an empty one if it has stored
+// none. Each change is then committed to engine before its call returns. Most programs
+// call durable.Open, which calls this.
+//
+// The queue closes engine when it is closed. If NewWithStorage fails, the caller closes engine.
+func NewWithStorage[T any](engine storage.Engine[T], cfg Config) (*Queue[T], error) {
+	if engine == nil {
+		return nil, fmt.Errorf("%w: the storage engine is nil", ErrInvalidArgument)
+	}
+	q, err := New[T](cfg)
+	if err != nil {
+		return nil, err
+	}
+	q.journal = storage.NewJournal(engine, storedQueue[T]{q})
+	q.store.logChangesTo(&q.journal.ChangeLog)
+	// The queue's first call catches up on the downtime. Doing that here would run
+	// OnEvent, which may use the queue, before the caller has it.
+	if err := q.journal.Load(q.clock.unixOffset()); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+// claimCommitLocked returns the commit that holds this critical section's changes, or 0.
+func (q *Queue[T]) claimCommitLocked() storage.CommitID {
+	if q.journal == nil {
+		return 0
+	}
+	return q.journal.Claim()
+}
+
+func (q *Queue[T]) awaitCommit(id storage.CommitID) error {
+	if id == 0 {
+		return nil
+	}
+	return q.journal.Wait(id)
+}
+
+// storedQueue implements [storage.State], so that its methods stay out of Queue's API.
+type storedQueue[T any] struct{ q *Queue[T] }
+
+func (s storedQueue[T]) Lock()   { s.q.mu.Lock() }
+func (s storedQueue[T]) Unlock() { s.q.mu.Unlock() }
+
+func (s storedQueue[T]) Resume(h storage.Header, now int64) {
+	s.q.id = h.QueueID
+	s.q.clock.resumeAt(instant(now))
+	s.q.store.resume(&h)
+}
+
+func (s storedQueue[T]) RestoreMessage(m *storage.Message, body T) {
+	if m.Flags&storage.OnWallClock != 0 {
+		m.Visible = int64(s.q.clock.timeOfDay(time.Unix(0, m.Visible)).at)
+		s.q.clock.watchWall()
+	}
+	s.q.store.restore(m, body)
+}
+
+func (s storedQueue[T]) RestoreKey(k storage.Key) { s.q.store.restoreKey(k) }
+
+func (s storedQueue[T]) Header() storage.Header {
+	s.q.clock.checkWall()
+	h := s.q.store.header()
+	h.QueueID, h.ClockOffset = s.q.id, s.q.clock.unixOffset()
+	return h
+}
+
+func (s storedQueue[T]) Message(seq uint64) (storage.Message, bool) {
+	m, ok := s.q.store.save(seq)
+	if m.Flags&storage.OnWallClock != 0 {
+		m.Visible = unixNanos(s.q.clock.timeOf(deadline{instant(m.Visible), true}))
+	}
+	return m, ok
+}
+
+func (s storedQueue[T]) Fail(cause error) error {
+	err := fmt.Errorf("%w: %w", ErrStorage, cause)
+	if s.q.closedErr == nil {
+		s.q.shutLocked(err)
+	}
+	return err
+}
+
+// The rest of this file converts between the store's types and those of package storage.
+
+var storedPlaces = [...]storage.Place{
+	active: storage.Active, inactive: storage.Inactive, delayed: storage.Delayed, backoff: storage.Backoff,
+	scheduled: storage.Scheduled, blocked: storage.Blocked, dead: storage.Dead, cancelled: storage.Cancelled,
+}
+
+func (s *store[T]) logChangesTo(log *storage.ChangeLog) { s.changes, s.observed = log, true }
+
+func (s *store[T]) header() storage.Header {
+	return storage.Header{NextSeq: s.nextSeq, Time: int64(s.now), Paused: s.paused, Totals: storage.Totals(s.readTotals())}
+}
+
+func (s *store[T]) resume(h *storage.Header) {
+	s.nextSeq, s.now, s.paused = h.NextSeq, instant(h.Time), h.Paused
+	s.setTotals(Totals(h.Totals))
+}
+
+// save returns a message in its stored form, unless it is gone.
+func (s *store[T]) save(seq uint64) (_ storage.Message, ok bool) {
+	e := s.entry(seq)
+	if e == nil {
+		return storage.Message{}, false
+	}
+	m := storage.Message{Priority: e.priority, Enqueued: int64(e.enqueued), Status: storage.Status{
+		Seq: seq, Place: storedPlaces[e.place], Dequeues: e.dequeues, Token: e.token,
+		Due: int64(e.due), Visible: int64(e.visible), FirstDequeued: int64(e.firstDequeued),
+		Flags: flagIf(e.onWallClock, storage.OnWallClock) | flagIf(e.lapsed, storage.Lapsed),
+	}}
+	if x := e.extras; x != nil {
+		m.Attributes, m.Group, m.DedupKey, m.CoalesceKey = x.attributes, x.groupKey, x.dedupKey, x.coalesceKey
+		m.Reason, m.RetryOffset = x.reason, int64(x.retryOffset)
+		m.Flags |= flagIf(x.retrying, storage.Retrying) |
+			flagIf(x.dedupKey != "" && !x.holdsDedupKey, storage.DedupKeyReleased) |
+			flagIf(x.coalesceKey != "" && !x.holdsCoalesceKey, storage.CoalesceKeyReleased)
+	}
+	return m, true
+}
+
+func flagIf(set bool, flag storage.Flags) storage.Flags {
+	if set {
+		return flag
+	}
+	return 0
+}
+
+// restore is the reverse of save. Messages come in order of seq.
+func (s *store[T]) restore(saved *storage.Message, body T) {
+	has := func(flag storage.Flags) bool { return saved.Flags&flag != 0 }
+	to := place(slices.Index(storedPlaces[:], saved.Place))
+	e := s.entries.Append(saved.Seq)
+	if to != cancelled {
+		e.body = body
+	}
+	e.metadata = metadata{
+		enqueued: instant(saved.Enqueued), due: instant(saved.Due), visible: instant(saved.Visible),
+		firstDequeued: instant(saved.FirstDequeued), token: saved.Token, dequeues: saved.Dequeues, priority: saved.Priority,
+		onWallClock: has(storage.OnWallClock), lapsed: has(storage.Lapsed),
+	}
+	m := ref{saved.Seq, &e.metadata}
+	l := labels{saved.Attributes, saved.Group, saved.DedupKey, saved.CoalesceKey}
+	if !l.isZero() || saved.Reason != "" || saved.RetryOffset != 0 || has(storage.Retrying) || to == dead {
+		m.extras = &extras{labels: l, reason: saved.Reason, retryOffset: time.Duration(saved.RetryOffset), retrying: has(storage.Retrying)}
+		if !has(storage.DedupKeyReleased) {
+			s.holdDedupKey(m)
+		}
+		if !has(storage.CoalesceKeyReleased) {
+			s.holdCoalesceKey(m)
+		}
+	}
+	s.move(m, to)
+	switch {
+	case to == dead && m.extras.holdsDedupKey: // as in format version 1
+		s.releaseDedupKey(m)
+		s.changes.Touch(m.seq)
+	case to != dead && l.groupKey != "":
+		s.rejoinGroup(m)
+	}
+}
+
+// rejoinGroup makes the one member that is not blocked the head, although it need not be the earliest.
+func (s *store[T]) rejoinGroup(m ref) {
+	s.joinGroup(m)
+	if g := m.group(); m.place != blocked && g.head != m.seq {
+		g.behind.Remove(m.seq)
+		g.behind.Add(g.head)
+		g.head = m.seq
+	}
+}
+
+func (s *store[T]) restoreKey(k storage.Key) {
+	s.keys.dedup.Set(k.Key, k.Seq)
+	s.linger(k.Key, instant(k.Enqueued), k.Seq)
+}
