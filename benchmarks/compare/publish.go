@@ -9,9 +9,9 @@ import (
 
 const (
 	pageName    = "performance.md"
-	chartName   = "race.svg"
-	beginMarker = "<!-- race:begin -->"
-	endMarker   = "<!-- race:end -->"
+	chartName   = "comparison.svg"
+	beginMarker = "<!-- comparison:begin -->"
+	endMarker   = "<!-- comparison:end -->"
 )
 
 // readPage returns the page's text up to the begin marker and from the end marker, both left out.

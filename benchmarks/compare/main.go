@@ -2,8 +2,8 @@
 // once, and prints the medians as Markdown. A full race also writes them, and a
 // chart, to the docs. Run it in benchmarks/:
 //
-//	go run ./race
-//	go run ./race -workloads '^cycle$' -peers 'leaseq|workqueue' -rounds 9
+//	go run ./compare
+//	go run ./compare -workloads '^cycle$' -peers 'leaseq|workqueue' -rounds 9
 package main
 
 import (

@@ -1,8 +1,8 @@
 // Sweep times each public operation of leaseq through each way in, on inputs that
 // nothing was tuned to, and prints a Markdown table. A wrong result fails it.
 //
-//	go run ./sweep                       # everything
-//	go run ./sweep -run '^instant/Queue' # a part
+//	go run ./latency                       # everything
+//	go run ./latency -run '^instant/Queue' # a part
 //
 // A case is named family/way/input. The ways are Queue, durable, server (plain HTTP
 // on loopback) and client (mnsclient to that server, signed); the worker family runs
