@@ -19,17 +19,17 @@ import (
 
 const benchIntro = `Usage: leaseq bench [--data DIR | --endpoint URL] [flags]
 
-Sends, receives and deletes messages for a while, and prints the throughput,
-latency and memory. The queue is in memory unless a flag says otherwise. It is
-always a new one, and is removed afterwards. Ctrl-C stops early with a result.
-The exit status is 1 if a message was lost.
+Sends, receives and deletes messages for a set time, and prints the throughput,
+latency and memory use. Each run creates a new queue and removes it afterwards.
+The queue is in memory unless you give --data or --endpoint. Ctrl-C stops the
+run early and still prints a result. The exit status is 1 if a message was lost.
 
 Without --rate the producers keep the backlog full, so the latency is mostly
-the wait in line. Set --rate to see the latency at your own load.
+time spent waiting in the queue. Set --rate to see the latency at your own load.
 
 Environment:
   ` + keyIDVariable + `, ` + keySecretVariable + `
-      the key that signs the requests to --endpoint
+      The access key that signs the requests to --endpoint.
 
 Examples:
   leaseq bench --producers 4 --consumers 4 --batch 16
@@ -45,20 +45,20 @@ type benchOptions struct {
 
 func parseBenchOptions(args []string, stdout io.Writer) (o benchOptions, err error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.Func("data", "use a durable queue, in a new folder inside `DIR`", notBlank(&o.dataDir))
-	flags.Func("endpoint", "use a new queue on the MNS server at `URL`", notBlank(&o.endpoint))
+	flags.Func("data", "use a durable queue, in a new folder inside `DIR`", setNonBlank(&o.dataDir))
+	flags.Func("endpoint", "use a new queue on the MNS server at `URL`", setNonBlank(&o.endpoint))
 	flags.IntVar(&o.Producers, "producers", 1, "send from `N` goroutines")
 	flags.IntVar(&o.Consumers, "consumers", 1, "receive on `N` goroutines")
 	o.Duration = 5 * time.Second
-	flags.Var((*timeFlag)(&o.Duration), "duration", "send for `TIME`, such as 30s or 5m")
-	flags.IntVar(&o.BodySize, "body-size", 64, "`BYTES` in each body, from 16")
+	flags.Var((*durationFlag)(&o.Duration), "duration", "send for `TIME`, such as 30s or 5m")
+	flags.IntVar(&o.BodySize, "body-size", 64, "put `BYTES` in each body, at least 16")
 	flags.IntVar(&o.Batch, "batch", 1, "send, receive and delete `N` messages in a call")
-	flags.Var((*timeFlag)(&o.Delay), "delay", "spread the messages' delays evenly from 0 to `TIME`")
-	flags.IntVar(&o.Priorities, "priorities", 1, "spread the messages evenly over `N` priorities, up to 16")
-	flags.Var((*timeFlag)(&o.HandlerTime), "handler-time", "sleep for `TIME` on each delivery")
-	flags.Float64Var(&o.FailureRate, "failure-rate", 0, "hand back this `SHARE` of deliveries for a retry, from 0 to 0.99")
-	flags.Float64Var(&o.Rate, "rate", 0, "send `N` messages a second, and count latency from the intended send time; 0 is flat out")
-	flags.IntVar(&o.Backlog, "backlog", 0, "hold the producers back at `N` unhandled messages; 0 is 10,000 or 64 a producer, within 64 MiB")
+	flags.Var((*durationFlag)(&o.Delay), "delay", "spread the messages' delays evenly from 0 to `TIME`")
+	flags.IntVar(&o.Priorities, "priorities", 1, fmt.Sprintf("spread the messages evenly over `N` priorities, up to %d", limits.LowestPriority))
+	flags.Var((*durationFlag)(&o.HandlerTime), "handler-time", "sleep for `TIME` on each delivery")
+	flags.Float64Var(&o.FailureRate, "failure-rate", 0, "fail this `SHARE` of deliveries so that they are retried, from 0 to 0.99")
+	flags.Float64Var(&o.Rate, "rate", 0, "send `N` messages a second, and measure latency from the intended send time; 0 sends as fast as possible")
+	flags.IntVar(&o.Backlog, "backlog", 0, "block the producers at `N` unhandled messages; 0 means the larger of 10,000 and 64 per producer, capped at 64 MiB of bodies")
 	flags.BoolVar(&o.json, "json", false, "print the result as JSON")
 	if err := parseFlags(flags, args, benchIntro, stdout); err != nil {
 		return o, err
@@ -69,21 +69,23 @@ func parseBenchOptions(args []string, stdout io.Writer) (o benchOptions, err err
 	return o, nil
 }
 
-// A timeFlag explains a missing unit, where package flag says only "parse error".
-type timeFlag time.Duration
+// A durationFlag is a duration flag whose error explains that the value needs a unit. The one in
+// package flag says only "parse error".
+type durationFlag time.Duration
 
-func (f *timeFlag) String() string { return time.Duration(*f).String() }
+func (f *durationFlag) String() string { return time.Duration(*f).String() }
 
-func (f *timeFlag) Set(text string) error {
+func (f *durationFlag) Set(text string) error {
 	d, err := time.ParseDuration(text)
-	if *f = timeFlag(d); err != nil {
+	if *f = durationFlag(d); err != nil {
 		return errors.New("it must be a number with a unit, such as 30s or 200ms")
 	}
 	return nil
 }
 
-// notBlank keeps an unset shell variable from meaning "in memory".
-func notBlank(value *string) func(string) error {
+// setNonBlank returns a flag setter that rejects a blank value. Otherwise an unset shell
+// variable would silently select the in-memory queue.
+func setNonBlank(value *string) func(string) error {
 	return func(text string) error {
 		if *value = text; strings.TrimSpace(text) == "" {
 			return errors.New("it must not be empty")
@@ -112,17 +114,18 @@ func bench(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP) // or a closed terminal would leave the queue behind
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP) // so that the queue is also removed if the terminal closes
 	defer stop()
 	target, err := openBenchTarget(ctx, options)
 	if err != nil {
 		return err
 	}
-	// Print last, because a write to a closed pipe ends the process.
+	// Print only after the queue has been removed, because a write to a closed pipe ends the
+	// process.
 	var report bytes.Buffer
 	err = errors.Join(target.measure(ctx, options, &report, stderr), target.remove())
-	_, unwritten := report.WriteTo(stdout)
-	return errors.Join(err, unwritten)
+	_, writeErr := report.WriteTo(stdout)
+	return errors.Join(err, writeErr)
 }
 
 // A benchTarget is a queue that was made for one run.
@@ -132,12 +135,13 @@ type benchTarget struct {
 	remove func() error
 }
 
-// measure prints a result even if the run fails.
+// measure runs the workload and prints the result, even if the run fails.
 func (t benchTarget) measure(ctx context.Context, o benchOptions, stdout, stderr io.Writer) error {
 	if o.endpoint != "" {
 		o.DelayStep = time.Second
 	} else {
-		o.Spin = 2 * time.Millisecond // over a network, the sleep's error matters less than the core
+		// Only local queues spin. Over a network a late wake-up matters less than a busy core.
+		o.Spin = 2 * time.Millisecond
 	}
 	o.InMemory = o.endpoint == "" && o.dataDir == ""
 	line := newProgressLine(stderr, o.Duration)

@@ -34,49 +34,49 @@ func (r benchReport) writeText(w io.Writer) error {
 	}
 	c := r.Config
 	row("workload", "%s queue, producers %d, consumers %d, batch %d, %s-byte bodies, %v",
-		r.Queue, c.Producers, c.Consumers, c.Batch, grouped(int64(c.BodySize)), brief(r.Elapsed))
-	row("throughput", "%s messages/s handled, %s sent", perSecond(r.Throughput), perSecond(r.SendRate))
-	row("latency", "%s", spread(r.Latency))
+		r.Queue, c.Producers, c.Consumers, c.Batch, withCommas(int64(c.BodySize)), roundDuration(r.Elapsed))
+	row("throughput", "%s messages/s handled, %s sent", formatRate(r.Throughput), formatRate(r.SendRate))
+	row("latency", "%s", formatPercentiles(r.Latency))
 	if c.Rate > 0 {
-		row("send lag", "%s", spread(r.SendLag))
+		row("send lag", "%s", formatPercentiles(r.SendLag))
 	}
 	const mib = 1 << 20
 	row("memory", "peak heap %.1f MiB, peak total %.1f MiB, %.2f allocations a message",
 		float64(r.Memory.PeakHeap)/mib, float64(r.Memory.PeakTotal)/mib, r.Memory.AllocsPerMessage)
 	row("messages", "%s sent, %s handled, %s failures, %s duplicates, %s corrupt, %s lost",
-		grouped(r.Sent), grouped(r.Handled), grouped(r.Failures), grouped(r.Duplicates), grouped(r.Corrupt), grouped(r.Lost))
+		withCommas(r.Sent), withCommas(r.Handled), withCommas(r.Failures), withCommas(r.Duplicates), withCommas(r.Corrupt), withCommas(r.Lost))
 
 	if r.Interrupted {
 		row("note", "interrupted")
 	}
 	if r.Unfinished > 0 {
-		row("note", "the run ended with %s messages unaccounted for", grouped(r.Unfinished))
+		row("note", "the run ended with %s messages unaccounted for", withCommas(r.Unfinished))
 	}
 	if r.FellBehind {
-		row("note", "the consumers fell behind, so the latency is a lower bound that a longer run would exceed")
+		row("note", "the consumers fell behind, so a longer run would show a higher latency")
 	}
 	if r.TooShort {
-		row("note", "the --duration is too short for the delays and handlers to reach a steady throughput")
+		row("note", "the --duration is too short for these delays and handler times, so the throughput reads too low")
 	}
 	if r.BacklogFull {
-		row("note", "the --backlog of %s filled and held the producers back", grouped(int64(c.Backlog)))
+		row("note", "the --backlog of %s filled up and blocked the producers", withCommas(int64(c.Backlog)))
 	}
 	if intended := c.Rate * r.Elapsed.Seconds(); float64(r.Sent+int64(c.Producers*c.Batch)) < 0.95*intended {
-		row("note", "the producers fell short of the --rate of %s", perSecond(c.Rate))
+		row("note", "the producers fell short of the --rate of %s", formatRate(c.Rate))
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
 }
 
-func spread(p load.Percentiles) string {
+func formatPercentiles(p load.Percentiles) string {
 	if p.Count == 0 {
 		return "no messages"
 	}
-	return fmt.Sprintf("p50 %v, p90 %v, p99 %v, p99.9 %v, max %v", brief(p.P50), brief(p.P90), brief(p.P99), brief(p.P999), brief(p.Max))
+	return fmt.Sprintf("p50 %v, p90 %v, p99 %v, p99.9 %v, max %v", roundDuration(p.P50), roundDuration(p.P90), roundDuration(p.P99), roundDuration(p.P999), roundDuration(p.Max))
 }
 
-// brief rounds d to three significant digits.
-func brief(d time.Duration) time.Duration {
+// roundDuration rounds d to three significant digits.
+func roundDuration(d time.Duration) time.Duration {
 	unit := time.Duration(1)
 	for d/unit >= 1000 && unit < time.Second {
 		unit *= 10
@@ -84,26 +84,26 @@ func brief(d time.Duration) time.Duration {
 	return d.Round(unit)
 }
 
-func perSecond(rate float64) string {
+func formatRate(rate float64) string {
 	if rate < 100 {
 		return strconv.FormatFloat(rate, 'f', 1, 64)
 	}
-	return grouped(int64(rate + 0.5))
+	return withCommas(int64(rate + 0.5))
 }
 
-// grouped writes n, which is not negative, with commas between the thousands.
-func grouped(n int64) string {
+// withCommas formats n, which must not be negative, with commas between the thousands.
+func withCommas(n int64) string {
 	if n < 1000 {
 		return strconv.FormatInt(n, 10)
 	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
+	return fmt.Sprintf("%s,%03d", withCommas(n/1000), n%1000)
 }
 
-// A progressLine is one line of a terminal, written over and over.
+// A progressLine shows progress on one line of a terminal, by overwriting that line.
 type progressLine struct {
-	terminal *os.File // nil if there is none, and then nothing is written
+	terminal *os.File // nil if the output is not a terminal; nothing is written then
 	duration time.Duration
-	shown    int // columns in use
+	shown    int // the length of the text that is on the line now
 }
 
 func newProgressLine(w io.Writer, duration time.Duration) *progressLine {
@@ -116,23 +116,24 @@ func newProgressLine(w io.Writer, duration time.Duration) *progressLine {
 
 func (l *progressLine) show(p load.Progress) {
 	if p.Draining {
-		l.write(fmt.Sprintf("draining: %s messages left", grouped(p.Sent-p.Handled)))
+		l.write(fmt.Sprintf("draining: %s messages left", withCommas(p.Sent-p.Handled)))
 		return
 	}
 	l.write(fmt.Sprintf("%v of %v: %s handled, %s/s, backlog %s", p.Elapsed.Truncate(time.Second), l.duration,
-		grouped(p.Handled), perSecond(float64(p.Handled)/max(p.Elapsed, 1).Seconds()), grouped(p.Sent-p.Handled)))
+		withCommas(p.Handled), formatRate(float64(p.Handled)/max(p.Elapsed, 1).Seconds()), withCommas(p.Sent-p.Handled)))
 }
 
 func (l *progressLine) clear() { l.write("") }
 
-// write uses spaces and carriage returns alone, which every terminal understands.
+// write replaces the line with text. It uses only spaces and carriage returns, which every
+// terminal understands.
 func (l *progressLine) write(text string) {
 	if l.terminal == nil {
 		return
 	}
 	padded := fmt.Sprintf("%-*s", l.shown, text)
 	if width, _, err := term.GetSize(int(l.terminal.Fd())); err == nil && width > 0 {
-		padded = padded[:min(len(padded), width-1)] // a line that wraps cannot be written over
+		padded = padded[:min(len(padded), width-1)] // a line that wraps cannot be overwritten
 	}
 	fmt.Fprint(l.terminal, "\r", padded, "\r")
 	l.shown = len(text)

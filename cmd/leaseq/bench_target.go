@@ -12,6 +12,7 @@ import (
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
 	"github.com/leaseq/leaseq/durable"
+	"github.com/leaseq/leaseq/internal/mns"
 	"github.com/leaseq/leaseq/mnsclient"
 )
 
@@ -62,7 +63,7 @@ func openRemoteTarget(ctx context.Context, o benchOptions) (benchTarget, error) 
 		return benchTarget{}, usageError{err}
 	}
 
-	name := benchPrefix + rand.Text() // 128 random bits, so it is nobody else's
+	name := benchPrefix + rand.Text() // 128 random bits, so no existing queue has this name
 	remove := func() error {
 		defer client.CloseIdleConnections()
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
@@ -72,8 +73,9 @@ func openRemoteTarget(ctx context.Context, o benchOptions) (benchTarget, error) 
 		}
 		return nil
 	}
-	// The retention is the longest, so that it is not what loses a delayed message.
-	switch err := client.CreateQueue(ctx, name, mnsclient.VisibilityTimeout(o.Lease()), mnsclient.Retention(7*24*time.Hour)); {
+	// Use the longest retention, so that a delayed message does not expire and count as lost.
+	retention := time.Duration(mns.RetentionRange.Max) * time.Second
+	switch err := client.CreateQueue(ctx, name, mnsclient.VisibilityTimeout(o.Lease()), mnsclient.Retention(retention)); {
 	case errors.Is(err, mnsclient.ErrUnknownOutcome):
 		return benchTarget{}, errors.Join(err, remove())
 	case errors.Is(err, leaseq.ErrDenied):

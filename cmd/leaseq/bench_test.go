@@ -15,7 +15,8 @@ import (
 	"github.com/leaseq/leaseq/mnsclient"
 )
 
-// benchJSON runs a bench of 32 messages that must succeed, and write nothing to stderr.
+// benchJSON runs a benchmark of 32 messages and returns its report. The run must succeed and
+// write nothing to stderr.
 func benchJSON(ctx context.Context, t *testing.T, args ...string) (r benchReport) {
 	t.Helper()
 	var stdout, stderr strings.Builder
@@ -32,7 +33,7 @@ func benchJSON(ctx context.Context, t *testing.T, args ...string) (r benchReport
 
 func TestBenchNamesTheFlagThatIsWrong(t *testing.T) {
 	expectExit(t, 0, "--failure-rate SHARE\n", "bench", "--help")
-	for line, mention := range map[string]string{
+	for line, wantText := range map[string]string{
 		"--producers 0":                         "--producers is 0; it must be from 1 to 10000",
 		"--consumers -1":                        "--consumers is -1",
 		"--duration 10":                         "such as 30s",
@@ -52,13 +53,13 @@ func TestBenchNamesTheFlagThatIsWrong(t *testing.T) {
 		"--endpoint ftp://127.0.0.1 --data d":   "not both",
 		"--endpoint ftp://127.0.0.1 --batch 17": "at most 16 messages",
 	} {
-		expectExit(t, 2, mention, append([]string{"bench"}, strings.Fields(line)...)...)
+		expectExit(t, 2, wantText, append([]string{"bench"}, strings.Fields(line)...)...)
 	}
 }
 
 func TestBenchPrintsAResultWhenInterrupted(t *testing.T) {
-	for _, mention := range []string{"interrupted", "throughput", "latency", "peak heap", " 0 lost"} {
-		expectExit(t, 0, mention, "bench", "--duration", "1h", "--rate", "10")
+	for _, wantText := range []string{"interrupted", "throughput", "latency", "peak heap", " 0 lost"} {
+		expectExit(t, 0, wantText, "bench", "--duration", "1h", "--rate", "10")
 	}
 }
 
@@ -101,13 +102,13 @@ func TestBenchOnAServerSignsItsRequestsAndTouchesNoOtherQueue(t *testing.T) {
 	}
 }
 
-// A leakyQueue acknowledges the first message and drops it.
-type leakyQueue struct {
+// A lossyQueue acknowledges the first message and drops it.
+type lossyQueue struct {
 	leaseq.Interface[string]
 	dropped bool
 }
 
-func (q *leakyQueue) Send(ctx context.Context, body string, opts ...leaseq.SendOption) (leaseq.Sent, error) {
+func (q *lossyQueue) Send(ctx context.Context, body string, opts ...leaseq.SendOption) (leaseq.Sent, error) {
 	if !q.dropped {
 		q.dropped = true
 		return leaseq.Sent{}, nil
@@ -124,7 +125,7 @@ func TestBenchExitsWithOneIfAMessageIsLost(t *testing.T) {
 			target, err := openBenchTarget(ctx, o)
 			must(t, err)
 			defer func() { must(t, target.remove()) }()
-			target.queue = &leakyQueue{Interface: target.queue}
+			target.queue = &lossyQueue{Interface: target.queue}
 			return target.measure(ctx, o, stdout, stderr)
 		}}}
 		var stdout, stderr strings.Builder

@@ -19,8 +19,9 @@ import (
 	"github.com/leaseq/leaseq/mnsserver"
 )
 
-// A dataDir is an mnsserver.Store with a folder for each queue. A queue comes
-// to exist, changes and ends by one rename each, so a crash leaves it whole or gone.
+// A dataDir is an mnsserver.Store that keeps each queue in its own folder. Creating, changing
+// and deleting a queue each take effect through one atomic rename, so a crash cannot leave any
+// of them half done.
 type dataDir struct {
 	path string
 	lock *os.File
@@ -31,14 +32,14 @@ const (
 	trashName    = "leaseq.trash" // a deleted queue's folder, until it is erased
 	folderSuffix = ".queue"
 	infoName     = "info.json"
-	draftName    = "info.json.new" // without info.json, it marks a creation that never finished
+	tempInfoName = "info.json.new" // if there is no info.json beside it, the queue's creation was interrupted
 	messagesName = "messages.db"
 
 	infoVersion = 1
 )
 
-// infoFile is the stored form of an mnsserver.QueueInfo. Its tags are the format, and
-// testdata/data-v1 holds later releases to it.
+// infoFile is the stored form of an mnsserver.QueueInfo. Its JSON tags define the format. A test
+// opens testdata/data-v1 to check that version 1 stays readable.
 type infoFile struct {
 	Version        int              `json:"version"`
 	Name           string           `json:"name"`
@@ -75,8 +76,9 @@ func openDataDir(path string) (*dataDir, error) {
 
 func (d *dataDir) Close() error { return d.lock.Close() }
 
-// folder returns where a queue lives. The hash keeps apart names that differ
-// only in case, and makes "con" or "nul" an ordinary name on Windows.
+// folder returns the path of a queue's folder. The hash separates names that differ only in
+// case, which some file systems treat as equal. It also avoids the file names that Windows
+// reserves, such as "con" and "nul".
 func (d *dataDir) folder(name string) string {
 	hash := sha256.Sum256([]byte(name))
 	return filepath.Join(d.path, fmt.Sprintf("%s-%x%s", strings.ToLower(name), hash[:12], folderSuffix))
@@ -93,8 +95,8 @@ func (d *dataDir) List() (infos []mnsserver.QueueInfo, err error) {
 		}
 		folder := filepath.Join(d.path, entry.Name())
 		text, err := os.ReadFile(filepath.Join(folder, infoName))
-		if errors.Is(err, fs.ErrNotExist) && (exists(folder, draftName) || !exists(folder, messagesName)) {
-			continue
+		if errors.Is(err, fs.ErrNotExist) && (exists(folder, tempInfoName) || !exists(folder, messagesName)) {
+			continue // the queue's creation was interrupted, so it does not exist
 		}
 		if err != nil {
 			return nil, err
@@ -103,7 +105,7 @@ func (d *dataDir) List() (infos []mnsserver.QueueInfo, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", filepath.Join(folder, infoName), err)
 		}
-		// Open would start a new, empty file, and hide the loss.
+		// Report a missing file here. Open would create an empty one, which would hide the loss.
 		if _, err := os.Stat(filepath.Join(folder, messagesName)); err != nil {
 			return nil, fmt.Errorf("the messages of queue %q are missing: %w", info.Name, err)
 		}
@@ -130,7 +132,7 @@ func (d *dataDir) parseInfo(folder string, text []byte) (mnsserver.QueueInfo, er
 func (d *dataDir) Open(name string, cfg leaseq.Config) (*leaseq.Queue[string], error) {
 	folder := d.folder(name)
 	if !exists(folder, infoName) {
-		if err := cmp.Or(makeDir(folder), os.WriteFile(filepath.Join(folder, draftName), nil, 0o600), disk.SyncDir(folder)); err != nil {
+		if err := cmp.Or(makeDir(folder), os.WriteFile(filepath.Join(folder, tempInfoName), nil, 0o600), disk.SyncDir(folder)); err != nil {
 			return nil, err
 		}
 	}
@@ -148,15 +150,15 @@ func (d *dataDir) Save(info mnsserver.QueueInfo) error {
 		return err
 	}
 	path := filepath.Join(d.folder(info.Name), infoName)
-	draft, err := os.OpenFile(filepath.Join(d.folder(info.Name), draftName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	temp, err := os.OpenFile(filepath.Join(d.folder(info.Name), tempInfoName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = draft.Write(append(text, '\n'))
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	_, err = temp.Write(append(text, '\n'))
+	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(draft.Name(), path); err != nil {
+	if err := os.Rename(temp.Name(), path); err != nil {
 		return err
 	}
 	return disk.SyncDir(filepath.Dir(path))
@@ -177,7 +179,8 @@ func (d *dataDir) Remove(name string) error {
 
 func (d *dataDir) emptyTrash() error { return os.RemoveAll(filepath.Join(d.path, trashName)) }
 
-// makeDir is os.MkdirAll for a private directory that must outlast a power cut.
+// makeDir is like os.MkdirAll, but it makes each new directory private to its owner, and syncs
+// the parent so that the directory survives a power failure.
 func makeDir(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -21,7 +21,7 @@ func messageXML(body string) string {
 	return "<Message><MessageBody>" + body + "</MessageBody></Message>"
 }
 
-func handleIn(reply string) string {
+func receiptHandleIn(reply string) string {
 	return regexp.MustCompile("<ReceiptHandle>(.*?)<").FindStringSubmatch(reply)[1]
 }
 
@@ -33,8 +33,8 @@ func TestQueuesAttributesMessagesAndLeasesSurviveAKill(t *testing.T) {
 	p.expect(http.StatusCreated, "POST "+jobs, "<Messages>"+messageXML("deleted")+messageXML("leased")+"</Messages>")
 	p.expect(http.StatusCreated, "POST "+jobs, "<Message><MessageBody>"+strings.Repeat("x", 2000)+"</MessageBody>"+
 		"<UserProperties><PropertyValue><Name>n</Name><Value>1</Value><Type>NUMBER</Type></PropertyValue></UserProperties></Message>")
-	p.expect(http.StatusNoContent, "DELETE "+jobs+"?ReceiptHandle="+handleIn(p.expect(http.StatusOK, "GET "+jobs, "")), "")
-	lease := handleIn(p.expect(http.StatusOK, "GET "+jobs, ""))
+	p.expect(http.StatusNoContent, "DELETE "+jobs+"?ReceiptHandle="+receiptHandleIn(p.expect(http.StatusOK, "GET "+jobs, "")), "")
+	lease := receiptHandleIn(p.expect(http.StatusOK, "GET "+jobs, ""))
 	// The queue now holds a message that it would no longer accept.
 	p.expect(http.StatusNoContent, "PUT /queues/jobs?metaoverride=true", "<Queue><MaximumMessageSize>1024</MaximumMessageSize></Queue>")
 	p.expect(http.StatusCreated, "PUT /queues/gone", "")
@@ -55,7 +55,7 @@ func TestQueuesAttributesMessagesAndLeasesSurviveAKill(t *testing.T) {
 	p.expect(http.StatusNotFound, "GET /queues/gone/messages", "")
 }
 
-func TestNamesThatDifferOnlyInCaseShareNoPathAndAllIsPrivate(t *testing.T) {
+func TestNamesThatDifferOnlyInCaseGetSeparatePrivateFolders(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "data")
 	expectExit(t, 0, "listening", "serve", "--addr", "127.0.0.1:0", "--data", dir, "--queue", "jobs", "--queue", "Jobs", "--queue", strings.Repeat("J", 120))
 	folded := map[string]bool{}
@@ -79,24 +79,24 @@ func TestASecondServerOnADirectoryIsRefused(t *testing.T) {
 	first.expect(http.StatusCreated, "PUT /queues/jobs", "")
 }
 
-// stoppedWithJobs returns a data directory that has one queue, and that queue's folder.
-func stoppedWithJobs(t *testing.T) (dir, folder string) {
+// newDataDirWithQueue returns a data directory that has one queue, and that queue's folder.
+func newDataDirWithQueue(t *testing.T) (dir, folder string) {
 	t.Helper()
 	dir = t.TempDir()
 	expectExit(t, 0, "listening", "serve", "--addr", "127.0.0.1:0", "--data", dir, "--queue", "jobs")
 	return dir, (&dataDir{path: dir}).folder("jobs")
 }
 
-func TestACreationOrDeletionCutShortLeavesNoQueue(t *testing.T) {
-	for name, cutShort := range map[string]func(dir, folder string) error{
+func TestAnInterruptedCreationOrDeletionLeavesNoQueue(t *testing.T) {
+	for name, interrupt := range map[string]func(dir, folder string) error{
 		"creation": func(_, folder string) error {
-			return os.Rename(filepath.Join(folder, infoName), filepath.Join(folder, draftName))
+			return os.Rename(filepath.Join(folder, infoName), filepath.Join(folder, tempInfoName))
 		},
 		"deletion": func(dir, folder string) error { return os.Rename(folder, filepath.Join(dir, trashName)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir, folder := stoppedWithJobs(t)
-			must(t, cutShort(dir, folder))
+			dir, folder := newDataDirWithQueue(t)
+			must(t, interrupt(dir, folder))
 			p := startServe(t, "--data", dir)
 			if _, err := os.Stat(filepath.Join(dir, trashName)); err == nil {
 				t.Error("the deleted queue's files are still there")
@@ -107,7 +107,7 @@ func TestACreationOrDeletionCutShortLeavesNoQueue(t *testing.T) {
 	}
 }
 
-func TestADamagedDirectoryStopsTheStartWithItsCause(t *testing.T) {
+func TestServeRefusesADamagedDirectoryAndNamesTheCause(t *testing.T) {
 	write := func(name, text string) func(string) error {
 		return func(folder string) error { return os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600) }
 	}
@@ -120,14 +120,14 @@ func TestADamagedDirectoryStopsTheStartWithItsCause(t *testing.T) {
 		"info.json: ":            func(folder string) error { return os.Remove(filepath.Join(folder, infoName)) },
 		"are missing":            func(folder string) error { return os.Remove(filepath.Join(folder, messagesName)) },
 	} {
-		dir, folder := stoppedWithJobs(t)
+		dir, folder := newDataDirWithQueue(t)
 		must(t, damage(folder))
 		expectExit(t, 1, cause, "serve", "--addr", "127.0.0.1:0", "--data", dir)
 	}
 }
 
-// The directory was written by the first release, and never changes. Its clock is stopped,
-// so that retention cannot empty it.
+// The sample directory is in version 1 of the format, and must never be regenerated. The test
+// uses a mock clock, so that the sample's message does not expire.
 func TestADataDirectoryOfVersion1Opens(t *testing.T) {
 	if binary.NativeEndian.Uint16([]byte{1, 0}) != 1 {
 		t.Skip("the sample is a little-endian bbolt file")

@@ -6,7 +6,8 @@ import (
 	"syscall"
 )
 
-// lockFile returns the file at path, locked until it is closed or the process dies.
+// lockFile opens and locks the file at path, or returns errInUse if it is locked already. The
+// lock is held until the file is closed or the process exits.
 func lockFile(path string) (*os.File, error) {
 	const shareNothing, sharingViolation = 0, syscall.Errno(32)
 	name, err := syscall.UTF16PtrFromString(path)

@@ -1,5 +1,5 @@
-// Command leaseq runs a message queue server that speaks the API of Alibaba
-// Cloud MNS. Run "leaseq --help" for its commands.
+// Command leaseq runs a message queue server that speaks the API of Alibaba Cloud MNS, and
+// benchmarks queues. Run "leaseq --help" to list its commands.
 package main
 
 import (
@@ -14,7 +14,8 @@ import (
 	"syscall"
 )
 
-// A command runs until it is done or ctx ends, which a signal causes.
+// A command is one subcommand of leaseq. It runs until it is done or until SIGINT or SIGTERM
+// cancels ctx.
 type command struct {
 	name, summary string
 	run           func(ctx context.Context, args []string, stdout, stderr io.Writer) error
@@ -22,7 +23,7 @@ type command struct {
 
 var commands = []command{
 	{"serve", "serve queues over the MNS API", serve},
-	{"bench", "measure a queue under a workload of your choosing", bench},
+	{"bench", "benchmark a queue under a workload that you choose", bench},
 }
 
 // A usageError is a mistake in the command line.
@@ -34,7 +35,8 @@ func main() {
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
-// run returns the exit status: 0, 1 for a failure, or 2 for a mistake in the command line.
+// run executes a command line and returns the exit status: 0 for success, 1 for a failure, and 2
+// for a usage error.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if len(args) == 0 {
 		printCommands(stderr)
@@ -73,8 +75,8 @@ func printCommands(w io.Writer) {
 	fmt.Fprint(w, "\nRun \"leaseq COMMAND --help\" for a command's flags.\n")
 }
 
-// parseFlags reads a command line that has only flags. Asked for help, it
-// prints intro and the flags to stdout, and returns flag.ErrHelp.
+// parseFlags parses a command line that takes flags and no other arguments. If the user asks for
+// help, it prints intro and the flags to stdout, and returns flag.ErrHelp.
 func parseFlags(flags *flag.FlagSet, args []string, intro string, stdout io.Writer) error {
 	flags.SetOutput(io.Discard)
 	switch err := flags.Parse(args); {

@@ -23,12 +23,12 @@ const (
 const serveIntro = `Usage: leaseq serve [--addr HOST:PORT] [--data DIR] [--queue NAME]...
 
 Serves queues over the API of Alibaba Cloud MNS, until SIGINT or SIGTERM. When
-it is ready it prints "listening on URL": give that URL to an SDK as its endpoint.
+the server is ready it prints "listening on URL". Use that URL as an SDK's endpoint.
 
 Environment:
   ` + keyIDVariable + `, ` + keySecretVariable + `
-      the key that every request must be signed with. With neither set, no
-      signature is checked and only a loopback address is allowed.
+      The access key that every request must be signed with. If neither is set,
+      the server checks no signatures, and --addr must be a loopback address.
 
 Example:
   leaseq serve --queue jobs &
@@ -90,7 +90,7 @@ func serve(ctx context.Context, args []string, stdout, stderr io.Writer) (err er
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
-	if err := createMissing(server, options.queues); err != nil {
+	if err := createMissingQueues(server, options.queues); err != nil {
 		return err
 	}
 
@@ -102,7 +102,8 @@ func serve(ctx context.Context, args []string, stdout, stderr io.Writer) (err er
 	return server.Serve(ctx, listener)
 }
 
-// keysFromEnvironment returns nil if no key is set.
+// keysFromEnvironment returns the access key as a map from its ID to its secret, or nil if no
+// key is set.
 func keysFromEnvironment() (map[string]string, error) {
 	switch id, secret := os.Getenv(keyIDVariable), os.Getenv(keySecretVariable); {
 	case id == "" && secret == "":
@@ -114,8 +115,9 @@ func keysFromEnvironment() (map[string]string, error) {
 	}
 }
 
-// createMissing leaves a queue that exists with the attributes it has.
-func createMissing(server *mnsserver.Server, names []string) error {
+// createMissingQueues creates each named queue that does not exist yet. A queue that does exist
+// keeps its attributes.
+func createMissingQueues(server *mnsserver.Server, names []string) error {
 	for _, name := range names {
 		_, err := server.Queue(name)
 		if errors.Is(err, leaseq.ErrQueueNotFound) {

@@ -81,9 +81,10 @@ func (p *serverProcess) expect(status int, line, body string) string {
 	return string(text)
 }
 
-// expectExit runs the command in this process, and checks its status and what it
-// printed: to stdout if it succeeded, else to stderr. A server that starts stops at once.
-func expectExit(t *testing.T, status int, mention string, args ...string) {
+// expectExit runs the command in this process and checks its exit status. It looks for wantText
+// in stdout if the command should succeed, and otherwise in stderr. The context is already
+// cancelled, so a server stops as soon as it has started.
+func expectExit(t *testing.T, status int, wantText string, args ...string) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -92,12 +93,12 @@ func expectExit(t *testing.T, status int, mention string, args ...string) {
 	if status == 0 {
 		output = &stdout
 	}
-	if got != status || !strings.Contains(output.String(), mention) {
-		t.Errorf("leaseq %q: status %d, want %d and %q\nstdout: %s\nstderr: %s", args, got, status, mention, &stdout, &stderr)
+	if got != status || !strings.Contains(output.String(), wantText) {
+		t.Errorf("leaseq %q: status %d, want %d and %q\nstdout: %s\nstderr: %s", args, got, status, wantText, &stdout, &stderr)
 	}
 }
 
-func TestHelpGoesToStdoutAndMistakesToStderr(t *testing.T) {
+func TestHelpGoesToStdoutAndUsageErrorsToStderr(t *testing.T) {
 	expectExit(t, 0, "serve", "--help")
 	expectExit(t, 0, "--queue NAME\n", "serve", "--help")
 	expectExit(t, 0, keySecretVariable, "help", "serve")

@@ -21,7 +21,7 @@ import (
 
 const asWorkerVariable = "LEASEQ_TEST_AS_WORKER" // holds the endpoint
 
-func jobsAt(t *testing.T, endpoint string) (*mnsclient.Client, *mnsclient.Queue[int]) {
+func connectToJobs(t *testing.T, endpoint string) (*mnsclient.Client, *mnsclient.Queue[int]) {
 	t.Helper()
 	client, err := mnsclient.New(mnsclient.Config{Endpoint: endpoint})
 	must(t, err)
@@ -29,9 +29,9 @@ func jobsAt(t *testing.T, endpoint string) (*mnsclient.Client, *mnsclient.Queue[
 	return client, mnsclient.NewQueue(client, "jobs", codec.JSON[int]())
 }
 
-// beWorker is the child's side of a workerProcess. Its handler prints the job, and
-// succeeds when it has read a byte. It stops when its input closes.
-func beWorker(t *testing.T, endpoint string) {
+// runAsWorker runs in the child process of a workerProcess. Its handler prints the job's number,
+// and then waits for one byte on stdin before it succeeds. The worker stops when stdin closes.
+func runAsWorker(t *testing.T, endpoint string) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	permits := make(chan struct{})
@@ -43,7 +43,7 @@ func beWorker(t *testing.T, endpoint string) {
 			}
 		}
 	}()
-	_, q := jobsAt(t, endpoint)
+	_, q := connectToJobs(t, endpoint)
 	must(t, worker.Run(ctx, q, func(_ context.Context, m leaseq.Message[int]) error {
 		fmt.Println("job", m.Body)
 		<-permits
@@ -56,7 +56,7 @@ type workerProcess struct {
 	stdin io.Writer
 }
 
-// A startedJob is a handler that waits for its permit.
+// A startedJob is a job whose handler is waiting for the test to let it finish.
 type startedJob struct {
 	number int
 	worker *workerProcess
@@ -91,14 +91,15 @@ func (w *workerProcess) kill() {
 
 func TestEveryMessageIsHandledThoughAWorkerIsKilledAndTheServerRestarts(t *testing.T) {
 	if endpoint := os.Getenv(asWorkerVariable); endpoint != "" {
-		beWorker(t, endpoint)
+		runAsWorker(t, endpoint)
 		return
 	}
 	const jobs, workers = 120, 3
 	dir := t.TempDir()
 	server := startServe(t, "--data", dir, "--queue", "jobs")
-	client, q := jobsAt(t, server.url)
-	// A receive that the kill cuts short holds its message for the queue's own timeout.
+	client, q := connectToJobs(t, server.url)
+	// If a kill interrupts a receive, the message stays hidden for the queue's own visibility
+	// timeout. Keep that short.
 	must(t, client.SetQueueAttributes(t.Context(), "jobs", mnsclient.VisibilityTimeout(time.Second)))
 	for number := range jobs {
 		_, err := q.Send(t.Context(), number)
@@ -125,7 +126,7 @@ func TestEveryMessageIsHandledThoughAWorkerIsKilledAndTheServerRestarts(t *testi
 		}
 	}
 
-	// Once each worker is in a handler, one dies there. Another must get its message.
+	// When every worker is inside a handler, kill one. Another worker must get its message.
 	held := make([]startedJob, workers)
 	for i := range held {
 		held[i] = next()
@@ -138,7 +139,7 @@ func TestEveryMessageIsHandledThoughAWorkerIsKilledAndTheServerRestarts(t *testi
 		finish(next())
 	}
 
-	// The server dies under a handler, whose delete then finds nobody listening.
+	// Kill the server while a handler is running, so that the worker's Delete cannot connect.
 	job := next()
 	server.kill()
 	finish(job)
@@ -147,7 +148,7 @@ func TestEveryMessageIsHandledThoughAWorkerIsKilledAndTheServerRestarts(t *testi
 		finish(next())
 	}
 
-	// The queue empties too, though some messages may come a second time first.
+	// The queue must also become empty. Some messages may be delivered a second time first.
 	for {
 		info, err := client.GetQueueAttributes(t.Context(), "jobs")
 		must(t, err)
