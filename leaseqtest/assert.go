@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// patience bounds every wait, in real time. It is spent only by a test that fails.
-	patience = 10 * time.Second
+	// waitLimit bounds every wait, in real time. It is spent only by a test that fails.
+	waitLimit = 10 * time.Second
 
 	// A failure lists this many messages of each state, and this many characters of each value.
 	shownMessages = 10
@@ -29,7 +29,7 @@ func countsOf(s leaseq.Stats) Counts { return Counts{s.Active, s.Inactive, s.Del
 func WaitForReceivers[T any](t testing.TB, q *leaseq.Queue[T], n int) {
 	t.Helper()
 	if got, ok := waitForStats(q, func(s leaseq.Stats) bool { return s.Waiting >= n }); !ok {
-		t.Fatalf("after %v, %d receivers are blocked, want %d\n%s", patience, got.Waiting, n, contents(q))
+		t.Fatalf("after %v, %d receivers are blocked, want %d\n%s", waitLimit, got.Waiting, n, contents(q))
 	}
 }
 
@@ -38,7 +38,7 @@ func WaitForReceivers[T any](t testing.TB, q *leaseq.Queue[T], n int) {
 func WaitForCounts[T any](t testing.TB, q *leaseq.Queue[T], want Counts) {
 	t.Helper()
 	if got, ok := waitForStats(q, func(s leaseq.Stats) bool { return countsOf(s) == want }); !ok {
-		t.Fatalf("after %v, counts are %+v, want %+v\n%s", patience, countsOf(got), want, contents(q))
+		t.Fatalf("after %v, counts are %+v, want %+v\n%s", waitLimit, countsOf(got), want, contents(q))
 	}
 }
 
@@ -75,7 +75,7 @@ func AssertBodies[T any](t testing.TB, q *leaseq.Queue[T], state leaseq.State, w
 func waitForStats[T any](q *leaseq.Queue[T], done func(leaseq.Stats) bool) (leaseq.Stats, bool) {
 	start := time.Now()
 	for pause := time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
-		if s := q.Stats(); done(s) || time.Since(start) >= patience {
+		if s := q.Stats(); done(s) || time.Since(start) >= waitLimit {
 			return s, done(s)
 		}
 		time.Sleep(pause)
@@ -116,8 +116,11 @@ func describe[T any](m leaseq.Message[T], now time.Time) string {
 	if m.Group != "" {
 		s += " group=" + quote(m.Group)
 	}
-	if m.DeadReason != "" {
-		s += " reason=" + quote(m.DeadReason)
+	if m.LastError != "" {
+		s += " last-error=" + quote(m.LastError)
+	}
+	if m.DeadReason != "" && m.DeadReason != m.LastError {
+		s += " dead-reason=" + quote(m.DeadReason)
 	}
 	return s
 }

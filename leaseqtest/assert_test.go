@@ -78,9 +78,27 @@ func TestEveryFailurePrintsWhatTheQueueHolds(t *testing.T) {
 			`message 0 is "ready", want only 0`:        func(t testing.TB) { AssertBodies(t, q, leaseq.Active) },
 			`message 1 is missing, want "another one"`: func(t testing.TB) { AssertBodies(t, q, leaseq.Active, "ready", "another one") },
 		} {
-			wantFailure(t, test, headline, `"ready" id=`, `"held" id=`, "deliveries=1 visible-in=30s", `visible-in=1m0s group="g"`, `reason="why"`)
+			wantFailure(t, test, headline, `"ready" id=`, `"held" id=`, "deliveries=1 visible-in=30s", `visible-in=1m0s group="g"`, `last-error="why"`)
 		}
 	})
+}
+
+func TestAFailureShowsWhyTheLastAttemptFailed(t *testing.T) {
+	q, mock := New[string](t, leaseq.Config{MaxDequeueCount: 2})
+	noError(t, errOf(q.Send(t.Context(), "m")))
+	dump := func(t testing.TB) { AssertCounts(t, q, Counts{}) }
+	if got := wantFailure(t, dump, `"m" id=`); strings.Contains(got, "last-error") {
+		t.Errorf("a message that has not failed is shown as %q", got)
+	}
+
+	d, err := q.Receive(t.Context())
+	noError(t, err)
+	noError(t, q.Retry(t.Context(), d.Receipt, 0, "down\n"+strings.Repeat("x", 1000)))
+	wantFailure(t, dump, `last-error="down\nxxx`, `x"... (1005 bytes)`)
+
+	noError(t, errOf(q.Receive(t.Context())))
+	mock.Add(time.Minute)
+	wantFailure(t, dump, `last-error="the lease lapsed`, `dead-reason="the last lease`)
 }
 
 func TestAFailureIsQuotedAndBounded(t *testing.T) {

@@ -61,7 +61,7 @@ func newTrial(t testing.TB, s Subject) *trial {
 		t.Fatal("leaseqtest.Conformance: a Subject needs a Queue, an Advance and a Slack of 0 or more")
 	}
 	span := 2*time.Second + 4*(s.Slack+time.Second-1).Truncate(time.Second)
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience+5*span)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*waitLimit+5*span)
 	t.Cleanup(cancel)
 	return &trial{TB: t, Subject: s, ctx: ctx, span: span}
 }
@@ -80,7 +80,7 @@ func (t *trial) fails(what string, err, want error) {
 	}
 }
 
-func equal[V comparable](t *trial, what string, got, want V) {
+func equal[V comparable](t testing.TB, what string, got, want V) {
 	t.Helper()
 	if got != want {
 		t.Fatalf("%s is %s, want %s", what, quote(got), quote(want))
@@ -150,46 +150,72 @@ func (t *trial) expectRefused(what string, r leaseq.Receipt, want error) {
 	t.fails("Delete with "+what, t.Queue.Delete(t.ctx, r), want)
 }
 
-// A poll is a Receive on another goroutine.
-type poll struct {
-	done chan struct{}
-	got  delivery
-	err  error
-}
-
-// block starts a Receive, and expects it not to return by itself. The interface
-// cannot tell when the call is waiting, so the rules hold whether it is yet or not.
-func (t *trial) block(ctx context.Context, opts ...leaseq.ReceiveOption) *poll {
-	t.Helper()
-	p := &poll{done: make(chan struct{})}
-	go func() {
-		defer close(p.done)
-		p.got, p.err = t.Queue.Receive(ctx, opts...)
-	}()
-	if p.endsWithin(glance) {
-		t.Fatalf("Receive did not wait: it gave %s and the error %v", quote(p.got.Body), p.err)
+// now returns the time on the queue's clock. A remote client has no clock in its
+// Config, and counts from the real time whatever its server's clock shows.
+func (t *trial) now() time.Time {
+	if q, ok := t.Queue.(leaseq.Configured); ok && q.Config().Clock != nil {
+		return q.Config().Clock.Now()
 	}
-	return p
+	return time.Now()
 }
 
-// glance is how long, in real time, a call is watched to see that it waits.
-const glance = 10 * time.Millisecond
+// A blockedCall is a call to the queue that runs on another goroutine.
+type blockedCall struct {
+	method string
+	done   chan struct{}
+	id     leaseq.ID // of the message that the call sent or received, if any
+	err    error
+}
 
-func (p *poll) endsWithin(d time.Duration) bool {
+// blockCheck is how long, in real time, a call is watched to see that it blocks.
+const blockCheck = 10 * time.Millisecond
+
+func (c *blockedCall) endsWithin(d time.Duration) bool {
 	select {
-	case <-p.done:
+	case <-c.done:
 		return true
 	case <-time.After(d):
 		return false
 	}
 }
 
-func (t *trial) await(p *poll) (delivery, error) {
+// block starts a call, and expects it not to return by itself. The interface cannot
+// tell whether the call has reached the queue yet, so a rule must hold either way.
+func (t *trial) block(method string, call func() (leaseq.ID, error)) *blockedCall {
 	t.Helper()
-	if !p.endsWithin(patience) {
-		t.Fatalf("Receive is still blocked after %v", patience)
+	c := &blockedCall{method: method, done: make(chan struct{})}
+	go func() {
+		defer close(c.done)
+		c.id, c.err = call()
+	}()
+	if c.endsWithin(blockCheck) {
+		t.Fatalf("%s did not block: it returned with the error %v", method, c.err)
 	}
-	return p.got, p.err
+	return c
+}
+
+func (t *trial) blockReceive(ctx context.Context, opts ...leaseq.ReceiveOption) *blockedCall {
+	t.Helper()
+	return t.block("Receive", func() (leaseq.ID, error) {
+		d, err := t.Queue.Receive(ctx, opts...)
+		return d.ID, err
+	})
+}
+
+// await waits for a blocked call to return, and returns its error.
+func (t *trial) await(c *blockedCall) error {
+	t.Helper()
+	if !c.endsWithin(waitLimit) {
+		t.Fatalf("%s is still blocked after %v", c.method, waitLimit)
+	}
+	return c.err
+}
+
+// expectWoken expects a blocked Receive to return the message want.
+func (t *trial) expectWoken(c *blockedCall, want leaseq.ID) {
+	t.Helper()
+	t.ok("the blocked Receive", t.await(c))
+	equal(t, "the ID", c.id, want)
 }
 
 // needs skips the rule if err says that the queue lacks the method.

@@ -44,8 +44,14 @@ func (q flawed) Send(ctx context.Context, body string, opts ...leaseq.SendOption
 		opts = append(slices.Clip(opts), leaseq.WithPriority(8))
 	case "ignores delivery times":
 		opts = append(slices.Clip(opts), leaseq.WithDelay(0))
-	case "ignores groups", "ignores dedup keys":
-		opts = append(slices.Clip(opts), leaseq.WithGroup(""), leaseq.WithDedupKey(""))
+	case "ignores groups":
+		opts = append(slices.Clip(opts), leaseq.WithGroup(""))
+	case "ignores dedup keys":
+		opts = append(slices.Clip(opts), leaseq.WithDedupKey(""))
+	case "ignores coalesce keys":
+		opts = append(slices.Clip(opts), leaseq.WithCoalesceKey(""))
+	case "keeps only the last option":
+		opts = opts[max(0, len(opts)-1):]
 	case "ignores its context":
 		ctx = context.WithoutCancel(ctx)
 	}
@@ -61,7 +67,11 @@ func (q flawed) Receive(ctx context.Context, opts ...leaseq.ReceiveOption) (deli
 	case "ends leases early":
 		opts = append(slices.Clip(opts), leaseq.WithVisibility(1999*time.Millisecond))
 	}
-	return q.Interface.Receive(ctx, opts...)
+	d, err := q.Interface.Receive(ctx, opts...)
+	if q.flaw == "leaves State unset" {
+		d.State = 0
+	}
+	return d, err
 }
 
 func (q flawed) SendBatch(ctx context.Context, msgs []leaseq.Outgoing[string]) ([]leaseq.Sent, error) {
@@ -109,6 +119,9 @@ func TestTheContractCatchesEachFlaw(t *testing.T) {
 		"ignores delivery times":       "a message with a delivery time",
 		"ignores groups":               "a group is honoured",
 		"ignores dedup keys":           "a dedup key is honoured",
+		"ignores coalesce keys":        "a coalesce key is honoured",
+		"keeps only the last option":   "a second WithAttributes",
+		"leaves State unset":           "a peeked message is Active",
 		"has a short default lease":    "a lease lasts 30 s",
 		"drops invalid entries":        "one invalid entry",
 		"ignores a batch's visibility": "ReceiveBatch gives whole messages",

@@ -38,6 +38,29 @@ var messageRules = []rule{
 		equal(t, "the priority", d.Priority, 3)
 		equal(t, "the attributes", fmt.Sprint(d.Attributes), fmt.Sprint(attributes))
 	}},
+	{"a second WithAttributes is merged with the first", func(t *trial) {
+		first := map[string]string{"tenant": "a", "trace-id": "1"}
+		t.send("m", leaseq.WithAttributes(first), leaseq.WithAttributes(map[string]string{"trace-id": "2", "user": "u"}))
+		equal(t, "the attributes", fmt.Sprint(t.receive().Attributes), "map[tenant:a trace-id:2 user:u]")
+		equal(t, "the sender's own map", fmt.Sprint(first), "map[tenant:a trace-id:1]")
+	}},
+	{"a peeked message is Active and a received one is Inactive", func(t *trial) {
+		t.send("a")
+		t.send("b")
+		t.pass(0)
+		m, err := t.Queue.Peek(t.ctx)
+		t.ok("Peek", err)
+		equal(t, "the state from Peek", m.State, leaseq.Active)
+		ms, err := t.Queue.PeekBatch(t.ctx, 1)
+		t.ok("PeekBatch", err)
+		equal(t, "the number peeked", len(ms), 1)
+		equal(t, "the state from PeekBatch", ms[0].State, leaseq.Active)
+		equal(t, "the state from Receive", t.receive().State, leaseq.Inactive)
+		ds, err := t.Queue.ReceiveBatch(t.ctx, 1, t.ready())
+		t.ok("ReceiveBatch", err)
+		equal(t, "the number received", len(ds), 1)
+		equal(t, "the state from ReceiveBatch", ds[0].State, leaseq.Inactive)
+	}},
 	{"an empty queue gives ErrEmpty", func(t *trial) {
 		t.expectNothing("on an empty queue")
 		t.fails("ReceiveBatch", errOf(t.Queue.ReceiveBatch(t.ctx, 2, leaseq.WithWait(0))), leaseq.ErrEmpty)
@@ -78,11 +101,7 @@ var messageRules = []rule{
 		equal(t, "the ID", t.receiveAfter(t.span).ID, sent.ID)
 	}},
 	{"a message with a delivery time is hidden until then", func(t *trial) {
-		now := time.Now() // which a remote client counts from, whatever its server's clock
-		if q, ok := t.Queue.(leaseq.Configured); ok && q.Config().Clock != nil {
-			now = q.Config().Clock.Now()
-		}
-		sent := t.send("m", leaseq.WithDeliveryTime(now.Add(t.span)))
+		sent := t.send("m", leaseq.WithDeliveryTime(t.now().Add(t.span)))
 		t.expectNothing("before the delivery time")
 		t.pass(t.span)
 		equal(t, "the ID", t.receive().ID, sent.ID)
@@ -97,6 +116,13 @@ var messageRules = []rule{
 		first, err := t.Queue.Send(t.ctx, "a", leaseq.WithDedupKey("k"))
 		t.needs("WithDedupKey", err)
 		equal(t, "the repeat's result", t.send("b", leaseq.WithDedupKey("k")), leaseq.Sent{ID: first.ID, Duplicate: true})
+	}},
+	{"a coalesce key is honoured or refused", func(t *trial) {
+		first, err := t.Queue.Send(t.ctx, "a", leaseq.WithCoalesceKey("k"))
+		t.needs("WithCoalesceKey", err)
+		equal(t, "the repeat's result", t.send("b", leaseq.WithCoalesceKey("k")), leaseq.Sent{ID: first.ID, Duplicate: true})
+		equal(t, "the body", t.receive().Body, "a")
+		equal(t, "Duplicate after the first was received", t.send("c", leaseq.WithCoalesceKey("k")).Duplicate, false)
 	}},
 	{"a delivery time in the past means now", func(t *trial) {
 		sent := t.send("m", leaseq.WithDeliveryTime(time.Date(1960, 1, 1, 0, 0, 0, 0, time.UTC)))

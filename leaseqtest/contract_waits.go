@@ -12,29 +12,29 @@ import (
 
 var waitRules = []rule{
 	{"a Send wakes a blocked Receive", func(t *trial) {
-		p := t.block(t.ctx)
-		t.expectWoken(p, t.send("m").ID)
+		call := t.blockReceive(t.ctx)
+		t.expectWoken(call, t.send("m").ID)
 	}},
 	{"the end of a delay wakes a blocked Receive", func(t *trial) {
 		sent := t.send("m", leaseq.WithDelay(t.span))
-		p := t.block(t.ctx)
+		call := t.blockReceive(t.ctx)
 		t.pass(t.span)
-		t.expectWoken(p, sent.ID)
+		t.expectWoken(call, sent.ID)
 	}},
 	{"the end of a lease wakes a blocked Receive", func(t *trial) {
 		d := t.lease("m")
-		p := t.block(t.ctx)
+		call := t.blockReceive(t.ctx)
 		t.pass(t.span)
-		t.expectWoken(p, d.ID)
+		t.expectWoken(call, d.ID)
 	}},
 	{"a wait ends in ErrEmpty and not early", func(t *trial) {
 		start, advanced := time.Now(), time.Duration(0)
-		p := t.block(t.ctx, leaseq.WithWait(t.span))
-		for !p.endsWithin(glance) && time.Since(start) < t.span+patience {
+		call := t.blockReceive(t.ctx, leaseq.WithWait(t.span))
+		for !call.endsWithin(blockCheck) && time.Since(start) < t.span+waitLimit {
 			t.Advance(time.Second)
 			advanced += time.Second
 		}
-		t.fails("Receive", errOf(t.await(p)), leaseq.ErrEmpty)
+		t.fails("Receive", t.await(call), leaseq.ErrEmpty)
 		// A remote queue on a mock clock may count the wait on either clock.
 		if waited := max(advanced, time.Since(start)); waited < t.span-t.Slack {
 			t.Fatalf("a wait of %v ended after %v", t.span, waited)
@@ -43,9 +43,9 @@ var waitRules = []rule{
 	{"cancellation ends a blocked Receive", func(t *trial) {
 		ctx, cancel := context.WithCancel(t.ctx)
 		defer cancel()
-		p := t.block(ctx)
+		call := t.blockReceive(ctx)
 		cancel()
-		t.fails("Receive", errOf(t.await(p)), context.Canceled)
+		t.fails("Receive", t.await(call), context.Canceled)
 	}},
 	{"a context that has ended sends and takes nothing", func(t *trial) {
 		t.send("m")
@@ -78,11 +78,4 @@ var waitRules = []rule{
 			}
 		}
 	}},
-}
-
-func (t *trial) expectWoken(p *poll, want leaseq.ID) {
-	t.Helper()
-	d, err := t.await(p)
-	t.ok("the blocked Receive", err)
-	equal(t, "the ID", d.ID, want)
 }

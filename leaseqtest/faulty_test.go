@@ -151,6 +151,8 @@ func TestFaultyForwardsTheOptionalInterfaces(t *testing.T) {
 	without := NewFaulty(t, flawed{Interface: q}, Faults{ErrorBefore: 1})
 	wantError(t, without.Release(t.Context(), ds[0].Receipt), errors.ErrUnsupported)
 	wantError(t, without.DeadLetter(t.Context(), ds[0].Receipt, ""), errors.ErrUnsupported)
+	wantError(t, without.Retry(t.Context(), ds[0].Receipt, 0, ""), errors.ErrUnsupported)
+	wantError(t, without.Snooze(t.Context(), ds[0].Receipt, 0), errors.ErrUnsupported)
 	if without.Config().Clock != nil || f.Config().Clock != q.Config().Clock {
 		t.Error("Config is not the inner queue's")
 	}
@@ -158,6 +160,33 @@ func TestFaultyForwardsTheOptionalInterfaces(t *testing.T) {
 	noError(t, f.Release(t.Context(), ds[0].Receipt))
 	noError(t, f.DeadLetter(t.Context(), ds[1].Receipt, ""))
 	AssertCounts(t, q, Counts{Active: 1, Dead: 1})
+}
+
+func TestFaultyForwardsRetryAndSnooze(t *testing.T) {
+	for name, c := range map[string]struct {
+		faults Faults
+		err    error
+		want   Counts
+	}{
+		"with no fault":       {Faults{ShortBatch: 1}, nil, Counts{Delayed: 2}},
+		"with an ErrorBefore": {Faults{ErrorBefore: 1}, ErrInjected, Counts{Inactive: 2}},
+		"with an ErrorAfter":  {Faults{ErrorAfter: 1}, ErrInjected, Counts{Delayed: 2}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			q, f := faultyWith(t, c.faults, "retried", "snoozed")
+			ds, err := q.ReceiveBatch(t.Context(), 2)
+			noError(t, err)
+			wantError(t, f.Retry(t.Context(), ds[0].Receipt, time.Minute, "down"), c.err)
+			wantError(t, f.Snooze(t.Context(), ds[1].Receipt, time.Hour), c.err)
+			AssertCounts(t, q, c.want)
+
+			want := map[string]string{"retried": `1 "down" 1m0s`, "snoozed": `0 "" 1h0m0s`}
+			for m := range q.Messages(leaseq.Delayed) {
+				got := fmt.Sprintf("%d %q %v", m.DequeueCount, m.LastError, m.VisibleTime.Sub(m.EnqueueTime))
+				equal(t, "the attempts, error and delay of "+m.Body, got, want[m.Body])
+			}
+		})
+	}
 }
 
 func TestABadRateFailsTheTest(t *testing.T) {
