@@ -7,29 +7,30 @@ import (
 )
 
 var (
-	errLost     = errors.New("lost")
-	errRepeated = errors.New("repeated")
+	errLost       = errors.New("message lost")
+	errDuplicated = errors.New("message duplicated")
 )
 
-// A ledger has a slot for each message sent, which takes the number of one that
-// arrived. Each goroutine fills slots of its own, so an entry costs one store.
-type ledger []int32
+// An arrivalLog records the numbers of the messages that arrive. It has one slot for each
+// message sent. Each goroutine writes to its own slots, so recording an arrival takes one
+// write and no lock.
+type arrivalLog []int32
 
-const blank = -1
+const noArrival = -1
 
-func newLedger(n int) ledger {
-	return slices.Repeat(ledger{blank}, n)
+func newArrivalLog(n int) arrivalLog {
+	return slices.Repeat(arrivalLog{noArrival}, n)
 }
 
 // check fails unless each of the messages 0 to len(l)-1 arrived exactly once.
-func (l ledger) check() error {
+func (l arrivalLog) check() error {
 	seen := make([]bool, len(l))
 	for _, number := range l {
 		if number < 0 || int(number) >= len(l) {
-			continue // Its slot was some message's, which is now missing.
+			continue // The slot is empty or the body was damaged. The check below finds the missing message.
 		}
 		if seen[number] {
-			return fmt.Errorf("%w: message %d arrived twice", errRepeated, number)
+			return fmt.Errorf("%w: message %d arrived twice", errDuplicated, number)
 		}
 		seen[number] = true
 	}

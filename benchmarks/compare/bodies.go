@@ -2,13 +2,14 @@ package main
 
 const (
 	bodySize = 64
-	// A body starts with its number: four bits a letter, which XML and forms carry unescaped.
+	// A body starts with its number, written as letters of four bits each. Letters need no
+	// escaping in XML or in forms.
 	numberSize = 6
 	maxBodies  = 1 << (4 * numberSize)
 )
 
-// bodies holds every message's body, made before the clock starts. They are
-// overlapping windows on one text, so reading them leaves the cache to the peer.
+// bodies holds every message's body, made before timing starts. The bodies are overlapping
+// slices of one text, so they take up little of the CPU cache that the peer needs.
 type bodies struct {
 	text string
 	raw  []byte
@@ -31,7 +32,7 @@ func (b *bodies) bodyBytes(number int) []byte {
 	return b.raw[number*numberSize:][:bodySize:bodySize]
 }
 
-// numberOf returns a body's number, or -1 if it is not of a body's size.
+// numberOf returns a body's number, or -1 if the body has the wrong length.
 func numberOf[B string | []byte](body B) int {
 	if len(body) != bodySize {
 		return -1

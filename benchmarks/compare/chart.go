@@ -15,8 +15,8 @@ import (
 	"gonum.org/v1/plot/vg/vgsvg"
 )
 
-// marks tell the peers apart by shape as well as by colour (Okabe and Ito's palette).
-var marks = []draw.GlyphStyle{
+// glyphs distinguish the peers by shape as well as by colour (Okabe and Ito's palette).
+var glyphs = []draw.GlyphStyle{
 	{Shape: draw.RingGlyph{}, Color: color.Black},
 	{Shape: draw.BoxGlyph{}, Color: color.RGBA{0x56, 0xb4, 0xe9, 0xff}},
 	{Shape: draw.CircleGlyph{}, Color: color.RGBA{0x00, 0x72, 0xb2, 0xff}},
@@ -28,17 +28,18 @@ var marks = []draw.GlyphStyle{
 	{Shape: draw.TriangleGlyph{}, Color: color.Black},
 }
 
-// A chart has a line for each timed row, and on it a mark for each peer at leaseq's lead over it.
+// A chart has a line for each timed workload. On that line, each peer has a glyph at the ratio
+// of its time to leaseq's.
 type chart struct {
-	lines []plot.Tick // from the top down
-	peers []string
-	leads map[string]plotter.XYs
+	lines  []plot.Tick // from the top down
+	peers  []string
+	ratios map[string]plotter.XYs
 }
 
-func (r *results) chart() chart {
-	c := chart{leads: map[string]plotter.XYs{}}
+func (res *results) chart() chart {
+	c := chart{ratios: map[string]plotter.XYs{}}
 	var y float64
-	for _, s := range r.sections {
+	for _, s := range res.sections {
 		for _, w := range s.workloads {
 			row := &w.rows[0]
 			if row.unit != duration && row.unit != rate {
@@ -46,12 +47,12 @@ func (r *results) chart() chart {
 			}
 			y--
 			c.lines = append(c.lines, plot.Tick{Value: y, Label: row.label})
-			for _, e := range w.entrants {
-				if lead, ok := r.lead(cell{row, e.name}); ok {
-					if c.leads[e.name] == nil {
-						c.peers = append(c.peers, e.name)
+			for _, p := range w.peers {
+				if ratio, ok := res.ratio(cell{row, p.name}); ok {
+					if c.ratios[p.name] == nil {
+						c.peers = append(c.peers, p.name)
 					}
-					c.leads[e.name] = append(c.leads[e.name], plotter.XY{X: lead, Y: y})
+					c.ratios[p.name] = append(c.ratios[p.name], plotter.XY{X: ratio, Y: y})
 				}
 			}
 		}
@@ -61,8 +62,8 @@ func (r *results) chart() chart {
 }
 
 // drawChart writes the chart as SVG.
-func (r *results) drawChart(path string) error {
-	c := r.chart()
+func (res *results) drawChart(path string) error {
+	c := res.chart()
 	if len(c.peers) == 0 {
 		return errors.New("the chart needs a timed workload with leaseq and another peer")
 	}
@@ -71,7 +72,7 @@ func (r *results) drawChart(path string) error {
 	p.Title.Text = "How many times faster leaseq is than each peer. Left of the line, the peer is faster."
 	p.Title.Padding = 8
 	p.X.Scale = plot.LogScale{}
-	p.X.Tick.Marker = plot.TickerFunc(decades)
+	p.X.Tick.Marker = plot.TickerFunc(powersOfTen)
 	p.Y.Tick.Marker = plot.ConstantTicks(c.lines)
 	p.Y.Tick.Length, p.Y.Width, p.Y.Padding = 0, 0, 12
 	legend := plot.NewLegend()
@@ -80,17 +81,17 @@ func (r *results) drawChart(path string) error {
 
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xdd}, color.Gray{0xdd}
-	even, err := plotter.NewLine(plotter.XYs{{X: 1, Y: -0.5}, {X: 1, Y: c.lines[len(c.lines)-1].Value - 0.5}})
+	breakEven, err := plotter.NewLine(plotter.XYs{{X: 1, Y: -0.5}, {X: 1, Y: c.lines[len(c.lines)-1].Value - 0.5}})
 	if err != nil {
 		return err
 	}
-	p.Add(grid, even)
+	p.Add(grid, breakEven)
 	for i, name := range c.peers {
-		dots, err := plotter.NewScatter(c.leads[name])
+		dots, err := plotter.NewScatter(c.ratios[name])
 		if err != nil {
 			return err
 		}
-		dots.GlyphStyle = marks[i%len(marks)]
+		dots.GlyphStyle = glyphs[i%len(glyphs)]
 		dots.Radius = 4
 		p.Add(dots)
 		legend.Add(name, dots)
@@ -106,7 +107,8 @@ const (
 	lineHeight  = 20 // points
 )
 
-// writeSVG lays out the plot with the legend beside it, on white so that it reads on a dark page.
+// writeSVG writes the plot with the legend beside it. The background is white so that the
+// chart is readable on a dark page.
 func writeSVG(path string, p *plot.Plot, legend plot.Legend, lines int) error {
 	svg := vgsvg.New(chartWidth, vg.Inch+vg.Length(lines)*lineHeight)
 	page := draw.New(svg)
@@ -123,7 +125,7 @@ func writeSVG(path string, p *plot.Plot, legend plot.Legend, lines int) error {
 	return os.WriteFile(path, []byte(portable), 0o644)
 }
 
-func decades(low, high float64) []plot.Tick {
+func powersOfTen(low, high float64) []plot.Tick {
 	var ticks []plot.Tick
 	for exponent := math.Ceil(math.Log10(low)); exponent <= math.Log10(high); exponent++ {
 		v := math.Pow(10, exponent)

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// mostClients is the number of connections that a loopback keeps open.
-const mostClients = 16
+// maxClients is the number of connections that a loopback keeps open.
+const maxClients = 16
 
 // A loopback is a server on 127.0.0.1 and the plain client that every HTTP peer is called through.
 type loopback struct {
@@ -18,7 +18,7 @@ type loopback struct {
 
 func newLoopback(h http.Handler) loopback {
 	server := httptest.NewServer(h)
-	server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = mostClients
+	server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = maxClients
 	return loopback{server}
 }
 
@@ -48,8 +48,9 @@ func (l loopback) close() error {
 	return nil
 }
 
-// textAfter returns the text from the first such tag to the next tag, or "".
-// An XML decoder would bill the server for the client's time, and no value read here is escaped.
+// textAfter returns the text between the first occurrence of tag and the next tag, or "". An
+// XML decoder would add the client's time to the server's figure, and no value that is read
+// here is escaped.
 func textAfter(reply, tag string) string {
 	_, rest, _ := strings.Cut(reply, tag)
 	text, _, _ := strings.Cut(rest, "<")
@@ -58,7 +59,7 @@ func textAfter(reply, tag string) string {
 
 var emptyHandlerPeer = &peer{
 	name: "net/http",
-	note: "The floor: the three requests that leaseq gets, answered by a handler that does nothing. The messages stay in the client.",
+	note: "A baseline. It gets the same three requests as leaseq, and answers them with a handler that does nothing. The messages stay in the client.",
 	open: func(s setup) (queue, error) {
 		l := newLoopback(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 		return &emptyHandler{mnsQueue{s.bodies, l}, make(chan int, s.capacity)}, nil
@@ -75,11 +76,11 @@ func (e *emptyHandler) send(number int) error {
 	return e.mns.send(number)
 }
 
-func (e *emptyHandler) take() (int, error) {
-	_, err := e.mns.take()
+func (e *emptyHandler) consume() (int, error) {
+	_, err := e.mns.consume()
 	return <-e.sent, err
 }
 
-func (e *emptyHandler) left() (int, error) { return len(e.sent), nil }
+func (e *emptyHandler) remaining() (int, error) { return len(e.sent), nil }
 
 func (e *emptyHandler) close() error { return e.mns.close() }

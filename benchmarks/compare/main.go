@@ -1,6 +1,7 @@
-// Race runs leaseq against its peers, checks that every message arrives exactly
-// once, and prints the medians as Markdown. A full race also writes them, and a
-// chart, to the docs. Run it in benchmarks/:
+// Compare runs the comparison benchmarks. It gives the same workloads to leaseq and to other
+// Go queues, called peers, checks that every message arrives exactly once, and prints the
+// medians as Markdown. A full comparison also publishes the tables and a chart to the docs.
+// Run it in benchmarks/:
 //
 //	go run ./compare
 //	go run ./compare -workloads '^cycle$' -peers 'leaseq|workqueue' -rounds 9
@@ -21,19 +22,19 @@ import (
 )
 
 type options struct {
-	track
+	harness
 	workloads, peers regexp.Regexp
 	rounds           int
 	profile          string
-	docs             string // "" to only print
+	docs             string // the folder to publish to, or "" to print only
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(background, os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	err := execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "race:", err)
+		fmt.Fprintln(os.Stderr, "compare:", err)
 		os.Exit(1)
 	}
 }
@@ -41,25 +42,25 @@ func main() {
 func parse(args []string) (*options, error) {
 	var o options
 	all := regexp.MustCompile("")
-	flags := flag.NewFlagSet("race", flag.ExitOnError)
+	flags := flag.NewFlagSet("compare", flag.ExitOnError)
 	flags.TextVar(&o.workloads, "workloads", all, "run the workloads whose names match this `regexp` (default all)")
 	flags.TextVar(&o.peers, "peers", all, "run the peers whose names match this `regexp` (default all)")
 	flags.IntVar(&o.rounds, "rounds", 3, "how many times to run each peer on each workload")
-	flags.Float64Var(&o.scale, "scale", 1, "multiply the numbers of messages by this")
+	flags.Float64Var(&o.scale, "scale", 1, "multiply the numbers of messages by this `factor`, up to 5")
 	flags.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile, tagged with workload and peer, to this `file`")
 	flags.StringVar(&o.dir, "dir", ".", "keep the durable queues' files under this `folder`, which should be on a real disk")
-	flags.StringVar(&o.docs, "docs", "", "write "+pageName+" and "+chartName+" in this `folder` (default ../docs for a full race; a partial one only prints)")
+	flags.StringVar(&o.docs, "docs", "", "publish to "+pageName+" and "+chartName+" in this `folder` (default ../docs for a full comparison; a partial one only prints)")
 	switch err := flags.Parse(args); {
 	case err != nil:
 		return nil, err
 	case flags.NArg() > 0:
-		return nil, fmt.Errorf("unexpected argument %q: choose with -workloads and -peers", flags.Arg(0))
+		return nil, fmt.Errorf("unexpected argument %q: use -workloads and -peers to select benchmarks", flags.Arg(0))
 	case o.rounds < 1:
 		return nil, fmt.Errorf("-rounds is %d, and must be at least 1", o.rounds)
 	case !(o.scale > 0 && o.scale <= maxScale):
 		return nil, fmt.Errorf("-scale is %v, and must be above 0 and at most %d", o.scale, maxScale)
 	}
-	o.patience = time.Duration(max(1, o.scale) * float64(2*time.Minute))
+	o.timeout = time.Duration(max(1, o.scale) * float64(2*time.Minute))
 	if full := o.workloads.String() == "" && o.peers.String() == "" && o.scale == 1 && o.profile == ""; full && o.docs == "" {
 		o.docs = "../docs"
 	}
@@ -69,17 +70,17 @@ func parse(args []string) (*options, error) {
 // maxScale keeps the largest workload within maxBodies.
 const maxScale = 5
 
-func run(ctx context.Context, args []string, out, progress io.Writer) error {
+func execute(ctx context.Context, args []string, out, progress io.Writer) error {
 	o, err := parse(args)
 	if err != nil {
 		return err
 	}
-	sections := choose(course, &o.workloads, &o.peers)
+	sections := filter(suite, &o.workloads, &o.peers)
 	if len(sections) == 0 {
 		return errors.New("-workloads and -peers match nothing; benchmarks/README.md lists the names")
 	}
 	if o.docs != "" {
-		if _, _, err := readPage(o.docs); err != nil { // Better now than after minutes of racing.
+		if _, _, err := readPage(o.docs); err != nil { // Fail now, not after minutes of measuring.
 			return err
 		}
 	}
@@ -94,12 +95,12 @@ func run(ctx context.Context, args []string, out, progress io.Writer) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	r, err := o.race(ctx, sections, o.rounds, progress)
+	res, err := o.runRounds(ctx, sections, o.rounds, progress)
 	if err != nil {
 		return err
 	}
-	if _, err := io.WriteString(out, r.markdown()); err != nil || o.docs == "" {
+	if _, err := io.WriteString(out, res.markdown()); err != nil || o.docs == "" {
 		return err
 	}
-	return r.publish(o.docs)
+	return res.publish(o.docs)
 }

@@ -6,37 +6,38 @@ import (
 	"time"
 )
 
-// A cost is what one message took. CPU time and allocations are the whole process's.
+// A cost is the average for one message. CPU time and allocations are those of the whole
+// process.
 type cost struct {
 	wall, cpu   float64 // ns
 	allocations float64
 }
 
-// measure collects garbage, then runs job, which handles so many messages.
-func (t *trial) measure(messages int, job func()) cost {
+// costOf collects garbage, runs job, and divides what that cost by the number of messages.
+func (r *run) costOf(messages int, job func()) cost {
 	var before, after runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&before)
-	cpu, start := t.cpuTime(), time.Now()
+	cpu, start := r.cpuTime(), time.Now()
 	job()
-	t.flush()
+	r.flush()
 	wall := time.Since(start)
-	cpu = t.cpuTime() - cpu
+	cpu = r.cpuTime() - cpu
 	runtime.ReadMemStats(&after)
 	n := float64(messages)
 	return cost{float64(wall) / n, float64(cpu) / n, float64(after.Mallocs-before.Mallocs) / n}
 }
 
-func (t *trial) cpuTime() time.Duration {
+func (r *run) cpuTime() time.Duration {
 	d, err := processCPUTime()
-	t.must(err)
+	r.must(err)
 	return d
 }
 
-// liveBytes returns the reachable heap, once background work has had time to end.
-func (t *trial) liveBytes() float64 {
-	t.flush()
-	t.pause(50 * time.Millisecond)
+// liveBytes returns the size of the reachable heap, after giving background work time to end.
+func (r *run) liveBytes() float64 {
+	r.flush()
+	r.pause(50 * time.Millisecond)
 	runtime.GC()
 	runtime.GC() // A sync.Pool's contents survive one collection.
 	var stats runtime.MemStats
@@ -44,13 +45,13 @@ func (t *trial) liveBytes() float64 {
 	return float64(stats.HeapAlloc)
 }
 
-func (t *trial) hiddenBytes() float64 {
-	h, ok := t.queue.(hoarder)
+func (r *run) extraBytes() float64 {
+	h, ok := r.queue.(memoryReporter)
 	if !ok {
 		return 0
 	}
-	n, err := h.hiddenBytes()
-	t.must(err)
+	n, err := h.extraBytes()
+	r.must(err)
 	return float64(n)
 }
 

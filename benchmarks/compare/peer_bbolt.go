@@ -12,7 +12,7 @@ import (
 
 var bboltPeer = &peer{
 	name: "bbolt", module: "go.etcd.io/bbolt",
-	note: "Not a queue, but the cost of the commits under leaseq, with default options. A send is one Put of the body in one Update, " +
+	note: "A baseline for the cost of a commit in the database that leaseq uses, with default options. A send is one Put of the body in one Update, " +
 		"a receive is another, and a delete is one Delete. Callers do not share commits.",
 	open: func(s setup) (queue, error) {
 		db, err := bbolt.Open(filepath.Join(s.dir, "bare.db"), 0o600, nil)
@@ -26,13 +26,14 @@ var bboltPeer = &peer{
 	},
 }
 
-var bucketName = []byte("race")
+var bucketName = []byte("jobs")
 
-// bboltQueue keys its messages by sequence, from 1. It cannot wait: a take needs a finished send.
+// bboltQueue keys its messages by sequence number, starting at 1. It cannot block, so a send
+// must have finished before its message is consumed.
 type bboltQueue struct {
 	bodies
-	db    *bbolt.DB
-	taken atomic.Uint64
+	db       *bbolt.DB
+	consumed atomic.Uint64
 }
 
 func sequenceKey(sequence uint64) []byte { return binary.BigEndian.AppendUint64(nil, sequence) }
@@ -63,7 +64,7 @@ func (b *bboltQueue) put(first, n int) error {
 // remove rewrites the oldest messages, as a lease would, and then deletes them.
 func (b *bboltQueue) remove(numbers []int) error {
 	n := uint64(len(numbers))
-	first := b.taken.Add(n) - n + 1
+	first := b.consumed.Add(n) - n + 1
 	err := b.commit(len(numbers), func(bucket *bbolt.Bucket, i int) error {
 		key := sequenceKey(first + uint64(i))
 		body := bucket.Get(key)
@@ -81,7 +82,7 @@ func (b *bboltQueue) remove(numbers []int) error {
 
 func (b *bboltQueue) send(number int) error { return b.put(number, 1) }
 
-func (b *bboltQueue) take() (int, error) {
+func (b *bboltQueue) consume() (int, error) {
 	var number [1]int
 	err := b.remove(number[:])
 	return number[0], err
@@ -89,9 +90,9 @@ func (b *bboltQueue) take() (int, error) {
 
 func (b *bboltQueue) sendBatch(first int) error { return b.put(first, batchSize) }
 
-func (b *bboltQueue) takeBatch(numbers *[batchSize]int) error { return b.remove(numbers[:]) }
+func (b *bboltQueue) consumeBatch(numbers *[batchSize]int) error { return b.remove(numbers[:]) }
 
-func (b *bboltQueue) left() (n int, err error) {
+func (b *bboltQueue) remaining() (n int, err error) {
 	err = b.db.View(func(tx *bbolt.Tx) error {
 		n = tx.Bucket(bucketName).Stats().KeyN
 		return nil

@@ -4,7 +4,7 @@ import "reflect"
 
 var channelPeer = &peer{
 	name: "channel",
-	note: "The floor: a buffered Go channel, sized beforehand for every message. No lease, delete, delay or priority.",
+	note: "A baseline: a buffered Go channel with room for every message. It has no leases, deletes, delays or priorities.",
 	open: func(s setup) (queue, error) { return &channelQueue{s.bodies, make(chan string, s.capacity)}, nil },
 }
 
@@ -18,7 +18,7 @@ func (c *channelQueue) send(number int) error {
 	return nil
 }
 
-func (c *channelQueue) take() (int, error) {
+func (c *channelQueue) consume() (int, error) {
 	body, ok := <-c.ch
 	if !ok {
 		return 0, errClosed
@@ -26,12 +26,12 @@ func (c *channelQueue) take() (int, error) {
 	return numberOf(body), nil
 }
 
-// hiddenBytes counts the buffer, which exists before the first send.
-func (c *channelQueue) hiddenBytes() (int, error) {
+// extraBytes counts the buffer, which exists before the first send.
+func (c *channelQueue) extraBytes() (int, error) {
 	return cap(c.ch) * int(reflect.TypeFor[string]().Size()), nil
 }
 
-func (c *channelQueue) left() (int, error) { return len(c.ch), nil }
+func (c *channelQueue) remaining() (int, error) { return len(c.ch), nil }
 
 func (c *channelQueue) close() error {
 	close(c.ch)

@@ -8,8 +8,9 @@ import (
 )
 
 var durablePeer = &peer{
-	name: us,
-	note: "durable.Open, on bbolt, which syncs twice for a commit. Each send, receive and delete waits for its commit, and concurrent calls share one.",
+	name: leaseqName,
+	note: "A queue from durable.Open. It is stored in bbolt, which syncs twice per commit. " +
+		"Each send, receive and delete waits for its commit, and concurrent calls share one (group commit).",
 	open: func(s setup) (queue, error) {
 		q, err := durable.Open(filepath.Join(s.dir, "leaseq.db"), codec.String(), leaseqConfig)
 		return &leaseqQueue{s.bodies, q}, err

@@ -14,8 +14,8 @@ import (
 
 var goawsPeer = &peer{
 	name: "goaws", module: "github.com/Admiral-Piett/goaws",
-	note: "An SQS emulator: forms in, XML out, an MD5 of each body, no signatures. Only its router runs, with its log " +
-		"and its once-a-second sweep for lapsed leases off. It scans its messages on each receive and delete.",
+	note: "An SQS emulator. It reads forms, writes XML, computes an MD5 of each body, and checks no signatures. Only its router runs: its log " +
+		"and its once-a-second check for lapsed leases are off. It scans its messages on each receive and delete.",
 	open: func(s setup) (queue, error) {
 		logrus.SetLevel(logrus.WarnLevel)
 		g := &goawsQueue{s.bodies, newLoopback(router.New())}
@@ -28,7 +28,7 @@ var goawsPeer = &peer{
 }
 
 // goawsName names a queue in goaws's global table, so only one can be open at a time.
-const goawsName = "race"
+const goawsName = "jobs"
 
 type goawsQueue struct {
 	bodies
@@ -49,7 +49,7 @@ func (g *goawsQueue) schedule(number int, delay time.Duration, _ int) error {
 	return err
 }
 
-func (g *goawsQueue) take() (int, error) {
+func (g *goawsQueue) consume() (int, error) {
 	reply, err := g.action("ReceiveMessage")
 	if err != nil {
 		return 0, err
@@ -62,8 +62,8 @@ func (g *goawsQueue) take() (int, error) {
 	return numberOf(textAfter(reply, "<Body>")), err
 }
 
-// left reads goaws's own table, because its API counts delayed messages with the leased ones.
-func (g *goawsQueue) left() (n int, _ error) {
+// remaining reads goaws's own table, because its API counts delayed messages with the leased ones.
+func (g *goawsQueue) remaining() (n int, _ error) {
 	app.SyncQueues.RLock()
 	defer app.SyncQueues.RUnlock()
 	for _, msg := range app.SyncQueues.Queues[goawsName].Messages {

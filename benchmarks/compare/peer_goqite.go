@@ -20,25 +20,26 @@ import (
 const (
 	goqiteModule = "maragu.dev/goqite"
 	goqitePoll   = time.Millisecond
-	goqiteJob    = "race"
+	goqiteJob    = "jobs"
 )
 
 var goqitePeer = &peer{
 	name: "goqite", module: goqiteModule, copiesBodies: true,
-	note: "Leases, delays and priorities, as SQL transactions on SQLite in memory: mattn/go-sqlite3, one connection, the statement cache on. " +
-		"Receivers poll every 1 ms. Its memory is SQLite's pages, and its allocations leave out those made in C.",
+	note: "It implements leases, delays and priorities as SQL transactions. It runs on SQLite in memory, through mattn/go-sqlite3 with one connection and the statement cache on. " +
+		"Receivers poll every 1 ms. Its memory figure is the size of SQLite's pages, and its allocation count leaves out those made in C.",
 	open: func(s setup) (queue, error) { return openGoqite(s, ":memory:") },
 }
 
 var goqiteFilePeer = &peer{
 	name: "goqite", module: goqiteModule,
-	note: "SQLite with WAL and synchronous=FULL: one sync a transaction, and one transaction at a time. A batch is 16 statements in one transaction.",
+	note: "It runs on SQLite with WAL and synchronous=FULL, which syncs once per transaction and runs one transaction at a time. " +
+		"A batch is 16 statements in one transaction.",
 	open: func(s setup) (queue, error) { return openGoqite(s, filepath.Join(s.dir, "goqite.db")) },
 }
 
 var goqiteJobsPeer = &peer{
 	name: "goqite", module: goqiteModule,
-	note: "Its job runner, on SQLite in memory. It decodes each job with gob, and sleeps for its 1 ms poll whenever every handler is busy.",
+	note: "Its job runner, on SQLite in memory. It decodes each job with gob, and sleeps for its poll interval of 1 ms whenever every handler is busy.",
 	open: func(s setup) (queue, error) {
 		g, err := openGoqite(s, ":memory:")
 		return goqiteJobs{g}, err
@@ -49,7 +50,7 @@ var goqiteJobsPeer = &peer{
 var goqiteSchema = sync.OnceValues(func() ([]byte, error) {
 	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", goqiteModule).Output()
 	if err != nil {
-		return nil, fmt.Errorf("find goqite's schema (run the race inside benchmarks/): %w", err)
+		return nil, fmt.Errorf("find goqite's schema (run this program inside benchmarks/): %w", err)
 	}
 	return os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), "schema_sqlite.sql"))
 })
@@ -73,7 +74,7 @@ func openGoqite(s setup, path string) (*goqiteQueue, error) {
 	if _, err := db.Exec(string(schema)); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &goqiteQueue{s.bodies, db, goqite.New(goqite.NewOpts{DB: db, Name: "race", Timeout: leaseTime})}, nil
+	return &goqiteQueue{s.bodies, db, goqite.New(goqite.NewOpts{DB: db, Name: "jobs", Timeout: leaseTime})}, nil
 }
 
 func (g *goqiteQueue) send(number int) error {
@@ -81,10 +82,10 @@ func (g *goqiteQueue) send(number int) error {
 }
 
 func (g *goqiteQueue) schedule(number int, delay time.Duration, priority int) error {
-	return g.q.Send(background, goqite.Message{Body: g.bodyBytes(number), Delay: delay, Priority: usualPriority - priority})
+	return g.q.Send(background, goqite.Message{Body: g.bodyBytes(number), Delay: delay, Priority: defaultPriority - priority})
 }
 
-func (g *goqiteQueue) take() (int, error) {
+func (g *goqiteQueue) consume() (int, error) {
 	msg, err := g.q.ReceiveAndWait(background, goqitePoll)
 	if err != nil {
 		return 0, err
@@ -112,7 +113,7 @@ func (g *goqiteQueue) sendBatch(first int) error {
 	})
 }
 
-func (g *goqiteQueue) takeBatch(numbers *[batchSize]int) error {
+func (g *goqiteQueue) consumeBatch(numbers *[batchSize]int) error {
 	var ids [batchSize]goqite.ID
 	err := g.batch(func(tx *sql.Tx, i int) error {
 		msg, err := g.q.ReceiveTx(background, tx)
@@ -131,12 +132,12 @@ func (g *goqiteQueue) takeBatch(numbers *[batchSize]int) error {
 	return g.batch(func(tx *sql.Tx, i int) error { return g.q.DeleteTx(background, tx, ids[i]) })
 }
 
-func (g *goqiteQueue) hiddenBytes() (n int, err error) {
+func (g *goqiteQueue) extraBytes() (n int, err error) {
 	err = g.db.QueryRow(`select page_count * page_size from pragma_page_count, pragma_page_size`).Scan(&n)
 	return n, err
 }
 
-func (g *goqiteQueue) left() (n int, err error) {
+func (g *goqiteQueue) remaining() (n int, err error) {
 	err = g.db.QueryRow(`select count(*) from goqite where received > 0 or timeout <= strftime('%Y-%m-%dT%H:%M:%fZ')`).Scan(&n)
 	return n, err
 }
@@ -151,8 +152,9 @@ func (g goqiteJobs) send(number int) error {
 	return err
 }
 
-func (g goqiteJobs) run(ctx context.Context, handlers int, handle func(int)) error {
-	// Each job leaves a goroutine asleep for most of Extend. A short one keeps them out of later trials.
+func (g goqiteJobs) runHandlers(ctx context.Context, handlers int, handle func(int)) error {
+	// Each job leaves a goroutine asleep for most of Extend. A short Extend ends those goroutines
+	// before they can affect later runs.
 	r := jobs.NewRunner(jobs.NewRunnerOpts{Queue: g.q, Limit: handlers, PollInterval: goqitePoll, Extend: time.Second})
 	r.Register(goqiteJob, func(_ context.Context, body []byte) error {
 		handle(numberOf(body))

@@ -12,8 +12,8 @@ import (
 
 var workqueuePeer = &peer{
 	name: "workqueue", module: "k8s.io/client-go",
-	note: "Holds integer keys, not bodies, and merges equal ones. No lease: a key that is never marked done never returns. " +
-		"No priority. Workloads with delays use its delaying variant. Metrics are off.",
+	note: "It holds integer keys instead of bodies, and merges equal keys. It has no leases, so a key that is never marked done is never delivered again. " +
+		"It has no priorities. Workloads with delays use its delaying variant. Metrics are off.",
 	open: func(setup) (queue, error) { return &keyQueue{workqueue.NewTyped[int]()}, nil },
 }
 
@@ -24,8 +24,8 @@ var delayingWorkqueuePeer = workqueuePeer.variant(func(setup) (queue, error) {
 
 var priorityqueuePeer = &peer{
 	name: "priorityqueue", module: "sigs.k8s.io/controller-runtime",
-	note: "Holds integer keys, not bodies, and merges equal ones. Delays and priorities, but no lease. " +
-		"Adds in the background, which the clock waits for. Metrics are off.",
+	note: "It holds integer keys instead of bodies, and merges equal keys. It has delays and priorities, but no leases. " +
+		"It adds keys in the background, and the figures include that time. Metrics are off.",
 	open: func(setup) (queue, error) {
 		q := priorityqueue.New[int]("")
 		return &priorityKeyQueue{keyQueue{q}, q}, nil
@@ -41,7 +41,7 @@ func (k *keyQueue) send(number int) error {
 	return nil
 }
 
-func (k *keyQueue) take() (int, error) {
+func (k *keyQueue) consume() (int, error) {
 	number, closed := k.q.Get()
 	if closed {
 		return 0, errClosed
@@ -50,7 +50,7 @@ func (k *keyQueue) take() (int, error) {
 	return number, nil
 }
 
-func (k *keyQueue) left() (int, error) { return k.q.Len(), nil }
+func (k *keyQueue) remaining() (int, error) { return k.q.Len(), nil }
 
 func (k *keyQueue) close() error {
 	k.q.ShutDown()
@@ -72,21 +72,21 @@ type priorityKeyQueue struct {
 	priority priorityqueue.PriorityQueue[int]
 }
 
-// ranks[p] is priority p for a queue whose higher numbers go first. It takes a
-// pointer, and one into this table saves it an allocation.
-var ranks = func() (r [17]int) {
+// invertedPriorities[p] is priority p for a queue in which higher numbers go first. That queue
+// takes a pointer, and a pointer into this table saves it an allocation.
+var invertedPriorities = func() (r [17]int) {
 	for priority := range r {
-		r[priority] = usualPriority - priority
+		r[priority] = defaultPriority - priority
 	}
 	return r
 }()
 
 func (p *priorityKeyQueue) schedule(number int, delay time.Duration, priority int) error {
-	p.priority.AddWithOpts(priorityqueue.AddOpts{After: delay, Priority: &ranks[priority]}, number)
+	p.priority.AddWithOpts(priorityqueue.AddOpts{After: delay, Priority: &invertedPriorities[priority]}, number)
 	return nil
 }
 
 func (p *priorityKeyQueue) flush() error {
-	p.priority.Len() // It first files whatever was added.
+	p.priority.Len() // Len first processes all pending adds.
 	return nil
 }

@@ -7,14 +7,14 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// us names the peer that the ratios are taken against.
-const us = "leaseq"
+// leaseqName names the peer that all the others are compared with.
+const leaseqName = "leaseq"
 
 var leaseqConfig = leaseq.Config{VisibilityTimeout: leaseTime}
 
 var leaseqPeer = &peer{
-	name: us,
-	note: "Leases with receipts, delays and priorities. Each call has done its work when it returns.",
+	name: leaseqName,
+	note: "It has leases with receipts, delays and priorities. Each call finishes its work before it returns.",
 	open: func(s setup) (queue, error) {
 		q, err := leaseq.New[string](leaseqConfig)
 		return &leaseqQueue{s.bodies, q}, err
@@ -36,7 +36,7 @@ func (l *leaseqQueue) schedule(number int, delay time.Duration, priority int) er
 	return err
 }
 
-func (l *leaseqQueue) take() (int, error) {
+func (l *leaseqQueue) consume() (int, error) {
 	d, err := l.q.Receive(background)
 	if err != nil {
 		return 0, err
@@ -53,7 +53,7 @@ func (l *leaseqQueue) sendBatch(first int) error {
 	return err
 }
 
-func (l *leaseqQueue) takeBatch(numbers *[batchSize]int) error {
+func (l *leaseqQueue) consumeBatch(numbers *[batchSize]int) error {
 	batch, err := l.q.ReceiveBatch(background, batchSize)
 	if err != nil {
 		return err
@@ -68,7 +68,7 @@ func (l *leaseqQueue) takeBatch(numbers *[batchSize]int) error {
 	return l.q.DeleteBatch(background, receipts[:])
 }
 
-func (l *leaseqQueue) left() (int, error) {
+func (l *leaseqQueue) remaining() (int, error) {
 	stats := l.q.Stats()
 	return stats.Active + stats.Inactive, nil
 }

@@ -11,8 +11,8 @@ import (
 
 var mempubsubPeer = &peer{
 	name: "mempubsub", module: "gocloud.dev",
-	note: "Leases, but no order, delay or priority. Prefetches, and acknowledges in the background. " +
-		"It sleeps 250 ms when it finds nothing, so it runs only where a backlog forms.",
+	note: "It has leases, but no ordering, delays or priorities. It prefetches, and acknowledges in the background. " +
+		"It sleeps 250 ms when it finds nothing, so it runs only the workloads that build a backlog.",
 	open: func(s setup) (queue, error) {
 		topic := mempubsub.NewTopic()
 		return &mempubsubQueue{s.bodies, topic, mempubsub.NewSubscription(topic, leaseTime)}, nil
@@ -29,7 +29,7 @@ func (m *mempubsubQueue) send(number int) error {
 	return m.topic.Send(background, &pubsub.Message{Body: m.bodyBytes(number)})
 }
 
-func (m *mempubsubQueue) take() (int, error) {
+func (m *mempubsubQueue) consume() (int, error) {
 	msg, err := m.subscription.Receive(background)
 	if err != nil {
 		return 0, err
@@ -38,8 +38,8 @@ func (m *mempubsubQueue) take() (int, error) {
 	return numberOf(msg.Body), nil
 }
 
-// left looks for one more message, since mempubsub has no count.
-func (m *mempubsubQueue) left() (int, error) {
+// remaining tries to receive one more message, because mempubsub cannot count them.
+func (m *mempubsubQueue) remaining() (int, error) {
 	ctx, cancel := context.WithTimeout(background, 20*time.Millisecond)
 	defer cancel()
 	msg, err := m.subscription.Receive(ctx)
@@ -54,7 +54,7 @@ func (m *mempubsubQueue) left() (int, error) {
 }
 
 func (m *mempubsubQueue) close() error {
-	// A poll that is asleep would keep the queue in the next trial's heap.
+	// Wait for any sleeping poll to end, or it would keep this queue in the heap during the next run.
 	defer time.Sleep(260 * time.Millisecond)
 	return errors.Join(m.subscription.Shutdown(background), m.topic.Shutdown(background))
 }

@@ -11,8 +11,8 @@ import (
 )
 
 var serverPeer = &peer{
-	name: us,
-	note: "mnsserver: XML in and out, an MD5 of each body, and signatures off.",
+	name: leaseqName,
+	note: "The mnsserver package. It reads and writes XML, and computes an MD5 of each body. Signatures are off.",
 	open: func(s setup) (queue, error) {
 		server, err := mnsserver.New(mnsserver.Config{Unsigned: true})
 		if err != nil {
@@ -30,18 +30,18 @@ type serverQueue struct {
 	mns *mnsserver.Server
 }
 
-func (s *serverQueue) left() (int, error) {
+func (s *serverQueue) remaining() (int, error) {
 	q, err := s.mns.Queue(mnsName)
 	if err != nil {
 		return 0, err
 	}
-	return (&leaseqQueue{q: q}).left()
+	return (&leaseqQueue{q: q}).remaining()
 }
 
 func (s *serverQueue) close() error { return errors.Join(s.mns.Close(), s.loopback.close()) }
 
 const (
-	mnsName         = "race"
+	mnsName         = "jobs"
 	mnsMessagesPath = "/queues/" + mnsName + "/messages"
 	mnsType         = "text/xml"
 )
@@ -57,7 +57,7 @@ func (m *mnsQueue) send(number int) error {
 	return err
 }
 
-func (m *mnsQueue) take() (int, error) {
+func (m *mnsQueue) consume() (int, error) {
 	reply, err := m.call(http.MethodGet, mnsMessagesPath, mnsType, "")
 	if err != nil {
 		return 0, err
@@ -67,11 +67,11 @@ func (m *mnsQueue) take() (int, error) {
 	return numberOf(textAfter(reply, "<MessageBody>")), err
 }
 
-func (m *mnsQueue) park(first, n int) error {
+func (m *mnsQueue) delayInBulk(first, n int) error {
 	for from := first; from < first+n; from += batchSize {
 		var batch strings.Builder
 		for number := from; number < min(from+batchSize, first+n); number++ {
-			fmt.Fprintf(&batch, "<Message><MessageBody>%s</MessageBody><DelaySeconds>%.0f</DelaySeconds></Message>", m.body(number), parkedFor.Seconds())
+			fmt.Fprintf(&batch, "<Message><MessageBody>%s</MessageBody><DelaySeconds>%.0f</DelaySeconds></Message>", m.body(number), longDelay.Seconds())
 		}
 		if _, err := m.call(http.MethodPost, mnsMessagesPath, mnsType, "<Messages>"+batch.String()+"</Messages>"); err != nil {
 			return err

@@ -15,7 +15,7 @@ const natsModule = "github.com/nats-io/nats-server/v2"
 
 var natsPeer = &peer{
 	name: "NATS", module: natsModule, copiesBodies: true,
-	note: "A whole JetStream server, embedded with no listener, and a work-queue stream in memory. Leases and delays, but no priority. " +
+	note: "A whole JetStream server, embedded with no listener, and a work-queue stream in memory. It has leases and delays, but no priorities. " +
 		"A send waits for the server's reply. Receivers share one prefetching iterator, and do not wait for their acknowledgements.",
 	open: func(s setup) (queue, error) {
 		return openNATS(s, jetstream.StreamConfig{Storage: jetstream.MemoryStorage})
@@ -29,15 +29,15 @@ var natsSchedulingPeer = natsPeer.variant(func(s setup) (queue, error) {
 var natsFilePeer = &peer{
 	name: "NATS", module: natsModule,
 	note: "The embedded server's file store with SyncAlways. Receivers prefetch, so a lease is not synced before its message is used. " +
-		"A delete waits for the server's reply. A batch is 16 asynchronous sends, or 16 acknowledgements of which the last is awaited.",
+		"A delete waits for the server's reply. A batch is 16 asynchronous sends, or 16 acknowledgements of which only the last waits for a reply.",
 	open: func(s setup) (queue, error) {
 		return openNATS(s, jetstream.StreamConfig{Storage: jetstream.FileStorage})
 	},
 }
 
 const (
-	natsReady   = "race.ready"
-	natsDelayed = "race.delayed." // Each schedule needs a subject of its own.
+	natsReady   = "jobs.ready"
+	natsDelayed = "jobs.delayed." // Each schedule needs a subject of its own.
 )
 
 type natsQueue struct {
@@ -47,7 +47,7 @@ type natsQueue struct {
 	conn     *nats.Conn
 	js       jetstream.JetStream
 	consumer jetstream.Consumer
-	// messages starts to prefetch at the first receive, so that it does not slow a fill.
+	// messages starts to prefetch at the first receive, so that it does not slow the sends that fill the queue.
 	messages func() (jetstream.MessagesContext, error)
 }
 
@@ -74,12 +74,12 @@ func openNATS(s setup, stream jetstream.StreamConfig) (_ queue, err error) {
 	if n.js, err = jetstream.New(n.conn); err != nil {
 		return nil, err
 	}
-	stream.Name, stream.Subjects, stream.Retention = "race", []string{"race.>"}, jetstream.WorkQueuePolicy
+	stream.Name, stream.Subjects, stream.Retention = "jobs", []string{"jobs.>"}, jetstream.WorkQueuePolicy
 	if _, err = n.js.CreateStream(background, stream); err != nil {
 		return nil, err
 	}
 	n.consumer, err = n.js.CreateConsumer(background, stream.Name, jetstream.ConsumerConfig{
-		Durable: "race", FilterSubject: natsReady, AckPolicy: jetstream.AckExplicitPolicy, AckWait: leaseTime, MaxAckPending: -1,
+		Durable: "jobs", FilterSubject: natsReady, AckPolicy: jetstream.AckExplicitPolicy, AckWait: leaseTime, MaxAckPending: -1,
 	})
 	n.messages = sync.OnceValues(func() (jetstream.MessagesContext, error) { return n.consumer.Messages() })
 	return n, err
@@ -96,7 +96,7 @@ func (n *natsQueue) schedule(number int, delay time.Duration, _ int) error {
 	return err
 }
 
-func (n *natsQueue) take() (int, error) { return n.next(n.durable) }
+func (n *natsQueue) consume() (int, error) { return n.next(n.durable) }
 
 // next receives a message and acknowledges it. With confirm it waits for the server's reply.
 func (n *natsQueue) next(confirm bool) (int, error) {
@@ -131,7 +131,7 @@ func (n *natsQueue) sendBatch(first int) (err error) {
 	return nil
 }
 
-func (n *natsQueue) takeBatch(numbers *[batchSize]int) (err error) {
+func (n *natsQueue) consumeBatch(numbers *[batchSize]int) (err error) {
 	for i := range numbers {
 		if numbers[i], err = n.next(i == batchSize-1); err != nil {
 			return err
@@ -142,7 +142,7 @@ func (n *natsQueue) takeBatch(numbers *[batchSize]int) (err error) {
 
 func (n *natsQueue) flush() error { return n.conn.Flush() }
 
-func (n *natsQueue) left() (int, error) {
+func (n *natsQueue) remaining() (int, error) {
 	info, err := n.consumer.Info(background)
 	if err != nil {
 		return 0, err

@@ -14,7 +14,7 @@ const (
 	endMarker   = "<!-- comparison:end -->"
 )
 
-// readPage returns the page's text up to the begin marker and from the end marker, both left out.
+// readPage returns the page's text before the begin marker and after the end marker.
 func readPage(docs string) (before, after string, err error) {
 	path := filepath.Join(docs, pageName)
 	page, err := os.ReadFile(path)
@@ -24,21 +24,22 @@ func readPage(docs string) (before, after string, err error) {
 	before, rest, _ := strings.Cut(string(page), beginMarker)
 	_, after, found := strings.Cut(rest, endMarker)
 	if !found {
-		return "", "", fmt.Errorf("%s needs %s and then %s, to mark where the tables go", path, beginMarker, endMarker)
+		return "", "", fmt.Errorf("%s must contain %s and then %s, which mark where the tables go", path, beginMarker, endMarker)
 	}
 	return before, after, nil
 }
 
-// publish draws the chart in docs, and replaces what stands between the page's markers.
-func (r *results) publish(docs string) error {
+// publish writes the chart to the docs folder, and replaces the text between the page's
+// markers with the report.
+func (res *results) publish(docs string) error {
 	before, after, err := readPage(docs)
 	if err != nil {
 		return err
 	}
-	if err := r.drawChart(filepath.Join(docs, chartName)); err != nil {
+	if err := res.drawChart(filepath.Join(docs, chartName)); err != nil {
 		return err
 	}
 	page := fmt.Sprintf("%s%s\n![How many times faster leaseq is than each peer](%s)\n\n%s\n%s%s",
-		before, beginMarker, chartName, r.markdown(), endMarker, after)
+		before, beginMarker, chartName, res.markdown(), endMarker, after)
 	return os.WriteFile(filepath.Join(docs, pageName), []byte(page), 0o644)
 }

@@ -6,15 +6,14 @@ import (
 	"time"
 )
 
-// A queue adapts one peer to the workloads. Messages go by number, so that no
-// peer's own types are copied or boxed on their way through the harness.
-// Its methods may be called concurrently.
+// A queue adapts one peer to the workloads. Messages are identified by number, so that the
+// harness never copies or boxes a peer's own types. The methods may be called concurrently.
 type queue interface {
 	send(number int) error
-	// take waits for a message, receives it and deletes it. It fails once the queue is closed.
-	take() (number int, err error)
-	// left counts the messages that are receivable or leased. It is never timed.
-	left() (int, error)
+	// consume waits for a message, receives it and deletes it. It fails once the queue is closed.
+	consume() (number int, err error)
+	// remaining counts the messages that are receivable or leased. It is never timed.
+	remaining() (int, error)
 	close() error
 }
 
@@ -24,56 +23,59 @@ type scheduler interface {
 	schedule(number int, delay time.Duration, priority int) error
 }
 
-// A parker can store n messages, delayed by parkedFor, faster than one by one.
-type parker interface {
-	park(first, n int) error
+// A bulkDelayer can store n messages, each delayed by longDelay, faster than one at a time.
+type bulkDelayer interface {
+	delayInBulk(first, n int) error
 }
 
-// A batcher moves batchSize messages a call.
+// A batcher sends or consumes batchSize messages in one call.
 type batcher interface {
 	sendBatch(first int) error
-	takeBatch(numbers *[batchSize]int) error
+	consumeBatch(numbers *[batchSize]int) error
 }
 
-// A runner has a loop that hands messages to handlers and deletes them.
-type runner interface {
-	// run returns when ctx has ended and the handled messages are deleted.
-	run(ctx context.Context, handlers int, handle func(number int)) error
+// A handlerRunner has a worker of its own, which passes messages to handlers and deletes them.
+type handlerRunner interface {
+	// runHandlers returns when ctx has ended and the handled messages are deleted.
+	runHandlers(ctx context.Context, handlers int, handle func(number int)) error
 }
 
-// A flusher does work in the background, which must end before the clock stops.
+// A flusher does work in the background. Timing stops only after flush has waited for that
+// work.
 type flusher interface {
 	flush() error
 }
 
-// A hoarder keeps messages in memory that growth of the Go heap does not show.
-type hoarder interface {
-	hiddenBytes() (int, error)
+// A memoryReporter keeps messages in memory that does not show as growth of the Go heap, such
+// as a preallocated buffer or memory allocated in C.
+type memoryReporter interface {
+	extraBytes() (int, error)
 }
 
-// These are found by type assertion, so the compiler would not otherwise check them.
+// The optional interfaces are found by type assertion, so the compiler checks them only here.
 var (
-	_ scheduler = (*delayingKeyQueue)(nil)
-	_ scheduler = (*priorityKeyQueue)(nil)
-	_ parker    = (*serverQueue)(nil)
-	_ runner    = goqiteJobs{}
-	_ flusher   = (*priorityKeyQueue)(nil)
-	_ flusher   = (*natsQueue)(nil)
-	_ hoarder   = (*channelQueue)(nil)
-	_ hoarder   = (*goqiteQueue)(nil)
+	_ scheduler      = (*delayingKeyQueue)(nil)
+	_ scheduler      = (*priorityKeyQueue)(nil)
+	_ bulkDelayer    = (*serverQueue)(nil)
+	_ handlerRunner  = goqiteJobs{}
+	_ flusher        = (*priorityKeyQueue)(nil)
+	_ flusher        = (*natsQueue)(nil)
+	_ memoryReporter = (*channelQueue)(nil)
+	_ memoryReporter = (*goqiteQueue)(nil)
 )
 
-// A peer is a way to open one contestant's queue.
+// A peer describes one of the queues that are compared, and how to open it. leaseq is a peer
+// too.
 type peer struct {
 	name   string
-	module string // whose version the report gives; "" for the standard library and leaseq
-	note   string // what it does and does not do for its time
+	module string // the report gives its version; "" for the standard library and leaseq
+	note   string // for the report: which work its figures include, and which they leave out
 	// copiesBodies is set if the peer stores its own copy of a body's bytes.
 	copiesBodies bool
 	open         func(setup) (queue, error)
 }
 
-// variant returns the same contestant, opened in another way.
+// variant returns a copy of p that uses a different open function.
 func (p peer) variant(open func(setup) (queue, error)) *peer {
 	p.open = open
 	return &p
@@ -88,11 +90,11 @@ type setup struct {
 
 const (
 	batchSize = 16
-	// Neither a lease nor a parked message's delay ends during a trial.
+	// Both are long enough that no lease or delay ends during a run.
 	leaseTime = 10 * time.Minute
-	parkedFor = 15 * time.Minute
-	// The priority of a message that is given none.
-	usualPriority = 8
+	longDelay = 15 * time.Minute
+	// defaultPriority is the priority of a message that is sent without one.
+	defaultPriority = 8
 )
 
 var errClosed = errors.New("the queue is closed")

@@ -11,27 +11,32 @@ import (
 	"strings"
 )
 
-// markdown returns the tables, with what a reader needs to judge them.
-func (r *results) markdown() string {
+const tableLegend = `- The ratio in brackets says how many times better leaseq did than that peer. It is **bold** if it is below 1, where the peer did better.
+- A ratio has ≈ before it if the two ranges of results overlap, so the difference may be noise.
+- Spread is a peer's highest result minus its lowest, divided by its median. The column shows the largest spread in the row.
+- A dash means that the peer did not run that workload.
+`
+
+// markdown returns the report: the tables of figures, and notes on the peers and workloads.
+func (res *results) markdown() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "Measured on %s. Rounds: %d, with the peers interleaved; each figure is the median.\n", machine(), r.rounds)
-	fmt.Fprintf(&b, "Bodies are %d bytes, figures are for one message, and every message arrived exactly once.\n", bodySize)
-	b.WriteString("The ratio in brackets says how many times better leaseq did: **bold** marks one below 1, where it lost, and ≈ one where the rounds overlap.\n" +
-		"Spread is the widest range of one peer's rounds, over its median. A dash marks a workload that the peer did not run.\n")
-	for _, s := range r.sections {
+	fmt.Fprintf(&b, "Measured on %s. Each figure is the median over the rounds (`-rounds %d`), in which the peers take turns.\n", machine(), res.rounds)
+	fmt.Fprintf(&b, "Times and sizes are per message, and rates are in messages per second. Bodies are %d bytes. Every message arrived exactly once.\n\n", bodySize)
+	b.WriteString(tableLegend)
+	for _, s := range res.sections {
 		fmt.Fprintf(&b, "\n### %s\n\n", s.title)
-		r.writeFigures(&b, s)
+		res.writeFigures(&b, s)
 		b.WriteString("\n")
 		for _, p := range s.peers() {
 			fmt.Fprintf(&b, "- **%s**%s: %s\n", p.name, version(p.module), p.note)
 		}
 		b.WriteString("\n")
-		r.writeWorkloads(&b, s)
+		res.writeWorkloads(&b, s)
 	}
 	return b.String()
 }
 
-func (r *results) writeFigures(out io.Writer, s section) {
+func (res *results) writeFigures(out io.Writer, s section) {
 	peers := s.peers()
 	head := []string{""}
 	for _, p := range peers {
@@ -44,28 +49,28 @@ func (r *results) writeFigures(out io.Writer, s section) {
 			row := &w.rows[i]
 			line := []string{row.label}
 			for _, p := range peers {
-				line = append(line, r.figure(cell{row, p.name}))
+				line = append(line, res.figure(cell{row, p.name}))
 			}
-			writeLine(out, append(line, r.spread(row, w.entrants))...)
+			writeLine(out, append(line, res.spread(row, w.peers))...)
 		}
 	}
 }
 
-func (r *results) figure(c cell) string {
-	samples := r.samples[c]
+func (res *results) figure(c cell) string {
+	samples := res.samples[c]
 	if samples == nil {
 		return "–"
 	}
 	text := c.row.unit.format(median(samples))
-	switch lead, ok := r.lead(c); {
+	switch ratio, ok := res.ratio(c); {
 	case !ok:
 		return text
-	case r.rounds > 1 && overlap(samples, r.samples[cell{c.row, us}]):
-		return fmt.Sprintf("%s (≈%s)", text, factor.format(lead))
-	case lead < 1:
-		return fmt.Sprintf("%s (**%s**)", text, factor.format(lead))
+	case res.rounds > 1 && overlap(samples, res.samples[cell{c.row, leaseqName}]):
+		return fmt.Sprintf("%s (≈%s)", text, factor.format(ratio))
+	case ratio < 1:
+		return fmt.Sprintf("%s (**%s**)", text, factor.format(ratio))
 	default:
-		return fmt.Sprintf("%s (%s)", text, factor.format(lead))
+		return fmt.Sprintf("%s (%s)", text, factor.format(ratio))
 	}
 }
 
@@ -73,42 +78,42 @@ func overlap(a, b []float64) bool {
 	return slices.Min(a) <= slices.Max(b) && slices.Min(b) <= slices.Max(a)
 }
 
-func (r *results) spread(row *row, entrants []entrant) string {
-	if !row.unit.isCost() || r.rounds == 1 {
+func (res *results) spread(row *row, peers []sizedPeer) string {
+	if !row.unit.isCost() || res.rounds == 1 {
 		return ""
 	}
 	var widest float64
-	for _, e := range entrants {
-		samples := r.samples[cell{row, e.name}]
+	for _, p := range peers {
+		samples := res.samples[cell{row, p.name}]
 		widest = max(widest, (slices.Max(samples)-slices.Min(samples))/median(samples))
 	}
-	return share.format(widest)
+	return percent.format(widest)
 }
 
-func (r *results) writeWorkloads(out io.Writer, s section) {
+func (res *results) writeWorkloads(out io.Writer, s section) {
 	writeLine(out, "Workload", "What it does", "Messages")
 	fmt.Fprintln(out, "|---|---|---|")
 	for _, w := range s.workloads {
-		writeLine(out, "`"+w.name+"`", w.about, r.sizes(w))
+		writeLine(out, "`"+w.name+"`", w.description, res.sizes(w))
 	}
 }
 
-// sizes says how much work each entrant got, naming together those that got the same.
-func (r *results) sizes(w *workload) string {
+// sizes says how much work each peer got. Peers that got the same amount are listed together.
+func (res *results) sizes(w *workload) string {
 	var order []size
 	names := map[size][]string{}
-	for _, e := range w.entrants {
-		s := e.scaled(r.scale)
+	for _, p := range w.peers {
+		s := p.scaled(res.scale)
 		if names[s] == nil {
 			order = append(order, s)
 		}
-		names[s] = append(names[s], e.name)
+		names[s] = append(names[s], p.name)
 	}
 	var parts []string
 	for _, s := range order {
 		text := english.Sprintf("%s: %d", strings.Join(names[s], ", "), s.messages)
-		if s.parked > 0 {
-			text += english.Sprintf(" with %d delayed", s.parked)
+		if s.delayed > 0 {
+			text += english.Sprintf(" with %d delayed", s.delayed)
 		}
 		if s.waiters > 0 {
 			text += english.Sprintf(" with %d waiting", s.waiters)
@@ -124,7 +129,7 @@ func writeLine(out io.Writer, cells ...string) {
 
 func machine() string {
 	text := fmt.Sprintf("%d cores, %s/%s, %s", runtime.GOMAXPROCS(0), runtime.GOOS, runtime.GOARCH, runtime.Version())
-	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // Only Linux has it; elsewhere the model goes unnamed.
+	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // Only Linux has it; elsewhere the report omits the CPU model.
 	if model := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(cpuinfo); model != nil {
 		return fmt.Sprintf("%s, %s", model[1], text)
 	}

@@ -8,10 +8,10 @@ import (
 	"testing"
 )
 
-func TestTheTableGivesMediansAndMarksALoss(t *testing.T) {
+func TestTheTableGivesMediansAndMarksAFasterPeer(t *testing.T) {
 	w := &workload{
 		name: "cycle", rows: []row{{"Cycle", duration}},
-		entrants: []entrant{leaseqPeer.does(64), channelPeer.does(64), goqitePeer.does(64)},
+		peers: []sizedPeer{leaseqPeer.sized(64), channelPeer.sized(64), goqitePeer.sized(64)},
 	}
 	r := results{sections: []section{{"In memory", []*workload{w}}}, rounds: 3, scale: 1, samples: map[cell][]float64{
 		{&w.rows[0], "leaseq"}:  {250, 200, 150},
@@ -33,7 +33,7 @@ func TestPublishingReplacesOnlyWhatIsBetweenTheMarkers(t *testing.T) {
 	}
 	args := []string{"-workloads=^cycle$", "-peers=leaseq|channel", "-scale=0.01", "-docs", docs, "-dir", docs}
 	var printed strings.Builder
-	if err := run(t.Context(), args, &printed, io.Discard); err != nil {
+	if err := execute(t.Context(), args, &printed, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	raw, err := os.ReadFile(path)
@@ -46,19 +46,19 @@ func TestPublishingReplacesOnlyWhatIsBetweenTheMarkers(t *testing.T) {
 	}
 }
 
-func TestAPageWithoutMarkersIsRefusedBeforeTheRace(t *testing.T) {
+func TestAPageWithoutMarkersIsRefusedBeforeMeasuring(t *testing.T) {
 	docs := t.TempDir()
 	if err := os.WriteFile(filepath.Join(docs, pageName), []byte(endMarker+beginMarker), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	var progress strings.Builder
-	err := run(t.Context(), []string{"-scale=0.0001", "-docs", docs, "-dir", docs}, io.Discard, &progress)
+	err := execute(t.Context(), []string{"-scale=0.0001", "-docs", docs, "-dir", docs}, io.Discard, &progress)
 	if err == nil || !strings.Contains(err.Error(), beginMarker) || progress.Len() > 0 {
 		t.Errorf("got %v, after %q", err, progress.String())
 	}
 }
 
-func TestOnlyAFullRaceWritesToTheDocs(t *testing.T) {
+func TestOnlyAFullComparisonWritesToTheDocs(t *testing.T) {
 	for arg, want := range map[string]string{
 		"-rounds=5": "../docs", "-peers=leaseq": "", "-workloads=cycle": "", "-scale=0.5": "", "-cpuprofile=cpu.out": "",
 	} {

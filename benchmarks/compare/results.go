@@ -10,15 +10,15 @@ import (
 	"time"
 )
 
-// choose returns the part of sections whose workloads and peers match.
-func choose(sections []section, workloads, peers *regexp.Regexp) []section {
+// filter returns the sections with only the workloads and peers whose names match.
+func filter(sections []section, workloads, peers *regexp.Regexp) []section {
 	var chosen []section
 	for _, s := range sections {
 		kept := section{title: s.title}
 		for _, w := range s.workloads {
 			w := *w
-			w.entrants = slices.DeleteFunc(slices.Clone(w.entrants), func(e entrant) bool { return !peers.MatchString(e.name) })
-			if workloads.MatchString(w.name) && len(w.entrants) > 0 {
+			w.peers = slices.DeleteFunc(slices.Clone(w.peers), func(p sizedPeer) bool { return !peers.MatchString(p.name) })
+			if workloads.MatchString(w.name) && len(w.peers) > 0 {
 				kept.workloads = append(kept.workloads, &w)
 			}
 		}
@@ -29,7 +29,7 @@ func choose(sections []section, workloads, peers *regexp.Regexp) []section {
 	return chosen
 }
 
-// results holds what a race measured.
+// results holds what a comparison measured.
 type results struct {
 	sections []section
 	rounds   int
@@ -37,22 +37,23 @@ type results struct {
 	samples  map[cell][]float64 // one for each round
 }
 
-// A cell is one peer's place in one row.
+// A cell identifies one peer's figure in one row.
 type cell struct {
 	row  *row
 	peer string
 }
 
-// race runs every trial once a round. Peers take turns within a workload, and a
-// different one starts each round, so that a drifting machine treats them alike.
-func (tr track) race(ctx context.Context, sections []section, rounds int, progress io.Writer) (*results, error) {
-	r := &results{sections, rounds, tr.scale, map[cell][]float64{}}
+// runRounds runs each workload on each of its peers once per round. The peers take turns
+// within a workload, and a different one goes first in each round, so that changes in the
+// speed of the machine affect them all alike.
+func (h harness) runRounds(ctx context.Context, sections []section, rounds int, progress io.Writer) (*results, error) {
+	res := &results{sections, rounds, h.scale, map[cell][]float64{}}
 	for round := range rounds {
 		for _, s := range sections {
 			for _, w := range s.workloads {
 				start := time.Now()
-				for turn := range w.entrants {
-					if err := r.add(ctx, tr, w, w.entrants[(round+turn)%len(w.entrants)]); err != nil {
+				for turn := range w.peers {
+					if err := res.add(ctx, h, w, w.peers[(round+turn)%len(w.peers)]); err != nil {
 						return nil, err
 					}
 				}
@@ -60,41 +61,42 @@ func (tr track) race(ctx context.Context, sections []section, rounds int, progre
 			}
 		}
 	}
-	return r, nil
+	return res, nil
 }
 
-// add runs one trial and keeps its figures.
-func (r *results) add(ctx context.Context, tr track, w *workload, e entrant) (err error) {
+// add runs w on one peer and stores the figures.
+func (res *results) add(ctx context.Context, h harness, w *workload, p sizedPeer) (err error) {
 	var figures []float64
-	pprof.Do(ctx, pprof.Labels("workload", w.name, "peer", e.name), func(ctx context.Context) {
-		figures, err = tr.run(ctx, w, e)
+	pprof.Do(ctx, pprof.Labels("workload", w.name, "peer", p.name), func(ctx context.Context) {
+		figures, err = h.runOnce(ctx, w, p)
 	})
 	if err != nil {
-		return fmt.Errorf("%s, %s: %w", w.name, e.name, err)
+		return fmt.Errorf("%s, %s: %w", w.name, p.name, err)
 	}
 	for i, figure := range figures {
-		c := cell{&w.rows[i], e.name}
-		r.samples[c] = append(r.samples[c], figure)
+		c := cell{&w.rows[i], p.name}
+		res.samples[c] = append(res.samples[c], figure)
 	}
 	return nil
 }
 
-// lead returns how many times better leaseq did than the cell's peer, if the two can be compared.
-func (r *results) lead(c cell) (ratio float64, ok bool) {
-	ours, theirs := r.samples[cell{c.row, us}], r.samples[c]
-	if c.peer == us || !c.row.unit.isCost() || ours == nil || theirs == nil || median(ours) <= 0 || median(theirs) <= 0 {
+// ratio returns the peer's median cost divided by leaseq's, if the two can be compared. Above
+// 1, leaseq did better.
+func (res *results) ratio(c cell) (float64, bool) {
+	leaseqSamples, peerSamples := res.samples[cell{c.row, leaseqName}], res.samples[c]
+	if c.peer == leaseqName || !c.row.unit.isCost() || leaseqSamples == nil || peerSamples == nil || median(leaseqSamples) <= 0 || median(peerSamples) <= 0 {
 		return 0, false
 	}
-	return median(theirs) / median(ours), true
+	return median(peerSamples) / median(leaseqSamples), true
 }
 
-// peers lists a section's peers, each name once, in the order of first appearance.
+// peers lists a section's peers in the order in which they first appear, each name once.
 func (s section) peers() []*peer {
 	var peers []*peer
 	for _, w := range s.workloads {
-		for _, e := range w.entrants {
-			if !slices.ContainsFunc(peers, func(p *peer) bool { return p.name == e.name }) {
-				peers = append(peers, e.peer)
+		for _, p := range w.peers {
+			if !slices.ContainsFunc(peers, func(seen *peer) bool { return seen.name == p.name }) {
+				peers = append(peers, p.peer)
 			}
 		}
 	}

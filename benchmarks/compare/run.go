@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// A size says how much work an entrant is given.
+// A size says how much work a peer gets in one run.
 type size struct {
-	messages int // sent, received and accounted for
-	parked   int // stored meanwhile, and never due
+	messages int // sent, received and checked
+	delayed  int // further messages, which are stored but never become due
 	waiters  int // receivers kept blocked
 }
 
@@ -26,157 +26,158 @@ func (s size) scaled(factor float64) size {
 		}
 		return max(1, int(float64(n)*factor)/step) * step
 	}
-	return size{scale(s.messages, 64), scale(s.parked, batchSize), scale(s.waiters, 1)}
+	return size{scale(s.messages, 64), scale(s.delayed, batchSize), scale(s.waiters, 1)}
 }
 
-// A trial is one run of one workload on a fresh queue.
-type trial struct {
+// A run is one execution of one workload on a new queue of one peer.
+type run struct {
 	size
 	peer    *peer
 	queue   queue
-	arrived ledger
-	// ctx ends with the trial, and its cause is the first failure.
+	arrived arrivalLog
+	// ctx ends when the run does. Its cause is the first failure.
 	ctx  context.Context
 	fail context.CancelCauseFunc
-	// blocked are the goroutines that only closing the queue releases.
-	blocked sync.WaitGroup
-	pauses  float64 // multiplies every pause, so that a small race is a quick one
+	// blocked counts the goroutines that return only when the queue is closed.
+	blocked    sync.WaitGroup
+	pauseScale float64 // multiplies every pause, so that a run at a small scale is quick
 }
 
-// A track holds what all the trials of a race share.
-type track struct {
-	scale    float64
-	dir      string        // where durable queues keep their files
-	patience time.Duration // for one trial
+// A harness holds the settings that all runs share.
+type harness struct {
+	scale   float64
+	dir     string        // where durable queues keep their files
+	timeout time.Duration // for one run
 }
 
-// run returns w's figures for one entrant, if every message arrived exactly once.
-func (tr track) run(ctx context.Context, w *workload, e entrant) (figures []float64, err error) {
-	t := &trial{size: e.scaled(tr.scale), peer: e.peer, pauses: min(1, tr.scale)}
-	total := t.messages + t.parked
+// runOnce runs w on one peer and returns the figures. It fails unless every message arrived
+// exactly once.
+func (h harness) runOnce(ctx context.Context, w *workload, p sizedPeer) (figures []float64, err error) {
+	r := &run{size: p.scaled(h.scale), peer: p.peer, pauseScale: min(1, h.scale)}
+	total := r.messages + r.delayed
 	if total > maxBodies {
-		return nil, fmt.Errorf("%d messages are more than the %d that bodies can number", total, maxBodies)
+		return nil, fmt.Errorf("the run needs %d messages, but there are only %d distinct bodies", total, maxBodies)
 	}
-	dir, err := os.MkdirTemp(tr.dir, "race-")
+	dir, err := os.MkdirTemp(h.dir, "compare-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	t.arrived = newLedger(t.messages)
-	if t.queue, err = e.open(setup{newBodies(total), total, dir}); err != nil {
+	r.arrived = newArrivalLog(r.messages)
+	if r.queue, err = p.open(setup{newBodies(total), total, dir}); err != nil {
 		return nil, err
 	}
 
-	// A lost message leaves its receiver waiting, so only a deadline can reveal it.
-	ctx, cancel := context.WithTimeoutCause(ctx, tr.patience,
-		fmt.Errorf("%w or stuck: no result after %v", errLost, tr.patience))
+	// A lost message leaves its receiver waiting forever, so only a timeout can detect it.
+	ctx, cancel := context.WithTimeoutCause(ctx, h.timeout,
+		fmt.Errorf("%w or stuck: no result after %v", errLost, h.timeout))
 	defer cancel()
-	t.ctx, t.fail = context.WithCancelCause(ctx)
-	defer t.fail(nil)
+	r.ctx, r.fail = context.WithCancelCause(ctx)
+	defer r.fail(nil)
 	runtime.GC()
 
 	done := make(chan []float64, 1)
-	go func() { done <- w.run(t) }()
+	go func() { done <- w.measure(r) }()
 	select {
 	case figures = <-done:
-	case <-t.ctx.Done():
+	case <-r.ctx.Done():
 	}
-	if err := context.Cause(t.ctx); err != nil {
-		return nil, errors.Join(err, t.queue.close())
+	if err := context.Cause(r.ctx); err != nil {
+		return nil, errors.Join(err, r.queue.close())
 	}
-	if err := errors.Join(t.audit(), t.queue.close()); err != nil {
+	if err := errors.Join(r.verify(), r.queue.close()); err != nil {
 		return nil, err
 	}
-	t.blocked.Wait()
+	r.blocked.Wait()
 	return figures, nil
 }
 
-// audit checks the ledger, and that nothing remains to be delivered again.
-func (t *trial) audit() error {
-	if err := t.arrived.check(); err != nil {
+// verify checks that every message arrived once, and that none remains to be delivered again.
+func (r *run) verify() error {
+	if err := r.arrived.check(); err != nil {
 		return err
 	}
 	for {
-		n, err := t.queue.left()
+		n, err := r.queue.remaining()
 		if n == 0 || err != nil {
 			return err
 		}
 		select {
 		case <-time.After(time.Millisecond): // Some peers delete in the background.
-		case <-t.ctx.Done():
-			return fmt.Errorf("%w: %d left in the queue after all had arrived", errRepeated, n)
+		case <-r.ctx.Done():
+			return fmt.Errorf("%w: %d messages remain in the queue after all have arrived", errDuplicated, n)
 		}
 	}
 }
 
-// must ends the trial, and the calling goroutine, if err is not nil.
-func (t *trial) must(err error) {
+// must ends the run, and the calling goroutine, if err is not nil.
+func (r *run) must(err error) {
 	if err != nil {
-		t.abandon(err)
+		r.abort(err)
 	}
 }
 
-// abandon is apart from must so that must is inlined.
-func (t *trial) abandon(err error) {
-	t.fail(err)
+// abort is a separate function so that the compiler can inline must.
+func (r *run) abort(err error) {
+	r.fail(err)
 	runtime.Goexit()
 }
 
-func (t *trial) send(from, to int) {
+func (r *run) send(from, to int) {
 	for number := from; number < to; number++ {
-		t.must(t.queue.send(number))
+		r.must(r.queue.send(number))
 	}
 }
 
-func (t *trial) take(from, to int) {
+func (r *run) consume(from, to int) {
 	for slot := from; slot < to; slot++ {
-		number, err := t.queue.take()
-		t.must(err)
-		t.arrived[slot] = int32(number)
+		number, err := r.queue.consume()
+		r.must(err)
+		r.arrived[slot] = int32(number)
 	}
 }
 
-func (t *trial) cycle(from, to int) {
+func (r *run) cycle(from, to int) {
 	for slot := from; slot < to; slot++ {
-		t.must(t.queue.send(slot))
-		number, err := t.queue.take()
-		t.must(err)
-		t.arrived[slot] = int32(number)
+		r.must(r.queue.send(slot))
+		number, err := r.queue.consume()
+		r.must(err)
+		r.arrived[slot] = int32(number)
 	}
 }
 
-// share runs each job on so many goroutines, all at once, and gives each
-// goroutine an equal range of the messages.
-func (t *trial) share(goroutines int, jobs ...func(from, to int)) {
+// split runs each job on the given number of goroutines, all at once. It divides the messages
+// evenly among the goroutines of each job.
+func (r *run) split(goroutines int, jobs ...func(from, to int)) {
 	var wg sync.WaitGroup
 	for i := range goroutines {
 		for _, job := range jobs {
-			wg.Go(func() { job(t.messages*i/goroutines, t.messages*(i+1)/goroutines) })
+			wg.Go(func() { job(r.messages*i/goroutines, r.messages*(i+1)/goroutines) })
 		}
 	}
 	wg.Wait()
-	t.must(context.Cause(t.ctx))
+	r.must(context.Cause(r.ctx))
 }
 
-// park stores the parked messages.
-func (t *trial) park() {
-	if p, ok := t.queue.(parker); ok {
-		t.must(p.park(t.messages, t.parked))
+// sendDelayed stores the messages that stay delayed for the whole run.
+func (r *run) sendDelayed() {
+	if p, ok := r.queue.(bulkDelayer); ok {
+		r.must(p.delayInBulk(r.messages, r.delayed))
 		return
 	}
-	s := t.queue.(scheduler)
-	for i := range t.parked {
-		t.must(s.schedule(t.messages+i, parkedFor, usualPriority))
+	s := r.queue.(scheduler)
+	for i := range r.delayed {
+		r.must(s.schedule(r.messages+i, longDelay, defaultPriority))
 	}
-	t.flush()
+	r.flush()
 }
 
-func (t *trial) flush() {
-	if f, ok := t.queue.(flusher); ok {
-		t.must(f.flush())
+func (r *run) flush() {
+	if f, ok := r.queue.(flusher); ok {
+		r.must(f.flush())
 	}
 }
 
-func (t *trial) pause(d time.Duration) {
-	time.Sleep(time.Duration(float64(d) * t.pauses))
+func (r *run) pause(d time.Duration) {
+	time.Sleep(time.Duration(float64(d) * r.pauseScale))
 }

@@ -8,16 +8,16 @@ import (
 	"time"
 )
 
-func smallTrack(t *testing.T) track {
-	return track{scale: 0.0001, dir: t.TempDir(), patience: time.Minute}
+func smallHarness(t *testing.T) harness {
+	return harness{scale: 0.0001, dir: t.TempDir(), timeout: time.Minute}
 }
 
 func TestEveryPeerFinishesEachOfItsWorkloads(t *testing.T) {
-	for _, s := range course {
+	for _, s := range suite {
 		for _, w := range s.workloads {
-			for _, e := range w.entrants {
-				t.Run(w.name+"/"+e.name, func(t *testing.T) {
-					figures, err := smallTrack(t).run(t.Context(), w, e)
+			for _, p := range w.peers {
+				t.Run(w.name+"/"+p.name, func(t *testing.T) {
+					figures, err := smallHarness(t).runOnce(t.Context(), w, p)
 					if err != nil {
 						t.Fatal(err)
 					}
@@ -30,15 +30,15 @@ func TestEveryPeerFinishesEachOfItsWorkloads(t *testing.T) {
 	}
 }
 
-// faultyQueue sends one message a wrong number of times, and is otherwise leaseq.
+// faultyQueue is leaseq, except that it sends one message the wrong number of times.
 type faultyQueue struct {
 	*leaseqQueue
-	victim, copies int
+	faultyNumber, copies int
 }
 
 func (f faultyQueue) send(number int) error {
 	copies := 1
-	if number == f.victim {
+	if number == f.faultyNumber {
 		copies = f.copies
 	}
 	for range copies {
@@ -50,7 +50,7 @@ func (f faultyQueue) send(number int) error {
 }
 
 func (f faultyQueue) schedule(number int, delay time.Duration, priority int) error {
-	if number == f.victim {
+	if number == f.faultyNumber {
 		return f.send(number)
 	}
 	return f.leaseqQueue.schedule(number, delay, priority)
@@ -65,30 +65,30 @@ func (f faultyQueue) sendBatch(first int) error {
 	return nil
 }
 
-func TestEveryWorkloadCatchesALostOrRepeatedMessage(t *testing.T) {
+func TestEveryWorkloadCatchesALostOrDuplicatedMessage(t *testing.T) {
 	const messages = 64
 	faults := []struct {
-		name           string
-		victim, copies int
-		want           error
+		name                 string
+		faultyNumber, copies int
+		want                 error
 	}{
 		{"nothing wrong", 7, 1, nil},
 		{"one lost", 7, 0, errLost},
-		{"one repeated", 7, 2, errRepeated},
-		{"the last repeated", messages - 1, 2, errRepeated},
+		{"one duplicated", 7, 2, errDuplicated},
+		{"the last duplicated", messages - 1, 2, errDuplicated},
 	}
-	for _, s := range course {
+	for _, s := range suite {
 		for _, w := range s.workloads {
 			for _, fault := range faults {
 				t.Run(w.name+"/"+fault.name, func(t *testing.T) {
 					faulty := leaseqPeer.variant(func(s setup) (queue, error) {
 						q, err := leaseqPeer.open(s)
-						return faultyQueue{q.(*leaseqQueue), fault.victim, fault.copies}, err
+						return faultyQueue{q.(*leaseqQueue), fault.faultyNumber, fault.copies}, err
 					})
-					tr := smallTrack(t)
-					tr.patience = 2 * time.Second
-					synctest.Test(t, func(t *testing.T) { // The wait for a lost message takes no time in a bubble.
-						_, err := tr.run(t.Context(), w, faulty.does(messages).past(batchSize).waking(1))
+					h := smallHarness(t)
+					h.timeout = 2 * time.Second
+					synctest.Test(t, func(t *testing.T) { // The wait for a lost message takes no time in a synctest bubble.
+						_, err := h.runOnce(t.Context(), w, faulty.sized(messages).withDelayed(batchSize).withWaiters(1))
 						if !errors.Is(err, fault.want) {
 							t.Fatalf("got %v, want %v", err, fault.want)
 						}
@@ -99,10 +99,10 @@ func TestEveryWorkloadCatchesALostOrRepeatedMessage(t *testing.T) {
 	}
 }
 
-func TestTheLedgerMissesAMessageWhoseBodyWasDamaged(t *testing.T) {
+func TestAMessageWithADamagedBodyCountsAsLost(t *testing.T) {
 	b := newBodies(2)
 	for _, damaged := range []string{"", b.body(1)[1:], strings.Repeat("z", bodySize)} {
-		arrived := ledger{int32(numberOf(b.body(0))), int32(numberOf(damaged))}
+		arrived := arrivalLog{int32(numberOf(b.body(0))), int32(numberOf(damaged))}
 		if err := arrived.check(); !errors.Is(err, errLost) {
 			t.Errorf("body %q: got %v, want %v", damaged, err, errLost)
 		}

@@ -6,175 +6,177 @@ type section struct {
 	workloads []*workload
 }
 
-// A workload is a job that each of its entrants does in turn.
+// A workload is one pattern of calls, which each of its peers runs in turn.
 type workload struct {
-	name     string // for the -workloads flag
-	about    string
-	run      func(*trial) []float64
-	rows     []row // one for each figure that run returns
-	entrants []entrant
+	name        string // for the -workloads flag
+	description string
+	measure     func(*run) []float64
+	rows        []row // one for each figure that measure returns
+	peers       []sizedPeer
 }
 
-// A row is one figure of a workload.
+// A row is one figure that a workload measures, and one line of the table.
 type row struct {
 	label string
 	unit  unit
 }
 
-// An entrant is a peer and its share of work. Slow peers get fewer messages, to keep the race short.
-type entrant struct {
+// A sizedPeer is a peer and the amount of work that it gets. Slow peers get fewer messages, so
+// that the comparison stays short.
+type sizedPeer struct {
 	*peer
 	size
 }
 
-func (p *peer) does(messages int) entrant { return entrant{p, size{messages: messages}} }
+func (p *peer) sized(messages int) sizedPeer { return sizedPeer{p, size{messages: messages}} }
 
-func (e entrant) past(parked int) entrant {
-	e.parked = parked
-	return e
+func (p sizedPeer) withDelayed(delayed int) sizedPeer {
+	p.delayed = delayed
+	return p
 }
 
-func (e entrant) waking(waiters int) entrant {
-	e.waiters = waiters
-	return e
+func (p sizedPeer) withWaiters(waiters int) sizedPeer {
+	p.waiters = waiters
+	return p
 }
 
 const million = 1_000_000
 
-// course is the whole race.
-var course = []section{
+// suite lists all the comparison benchmarks.
+var suite = []section{
 	{"In memory", inMemory},
 	{"Running handlers", withHandlers},
 	{"Over loopback HTTP", overHTTP},
 	{"Durable, synced before each call returns", onDisk},
 }
 
-var backlogs = []entrant{
-	leaseqPeer.does(million), channelPeer.does(million), workqueuePeer.does(million), priorityqueuePeer.does(million),
-	mempubsubPeer.does(32_000), natsPeer.does(32_000), goqitePeer.does(8_000),
+var backlogPeers = []sizedPeer{
+	leaseqPeer.sized(million), channelPeer.sized(million), workqueuePeer.sized(million), priorityqueuePeer.sized(million),
+	mempubsubPeer.sized(32_000), natsPeer.sized(32_000), goqitePeer.sized(8_000),
 }
 
 var inMemory = []*workload{
 	{
-		name: "cycle", about: "One goroutine sends a message, receives it and deletes it.",
-		run: cyclesAndAllocations, rows: []row{{"Cycle", duration}, {"Allocations in a cycle", count}},
-		entrants: []entrant{
-			leaseqPeer.does(2 * million), channelPeer.does(2 * million), workqueuePeer.does(2 * million),
-			priorityqueuePeer.does(200_000), natsPeer.does(8_000), goqitePeer.does(8_000),
+		name: "cycle", description: "One goroutine sends a message, receives it and deletes it.",
+		measure: cyclesAndAllocations, rows: []row{{"Cycle", duration}, {"Allocations per cycle", count}},
+		peers: []sizedPeer{
+			leaseqPeer.sized(2 * million), channelPeer.sized(2 * million), workqueuePeer.sized(2 * million),
+			priorityqueuePeer.sized(200_000), natsPeer.sized(8_000), goqitePeer.sized(8_000),
 		},
 	},
 	{
-		name: "fill", about: "One goroutine sends all the messages, then receives and deletes them.",
-		run: fillThenDrain, rows: []row{{"Fill, then drain", duration}}, entrants: backlogs,
+		name: "fill", description: "One goroutine sends all the messages, then receives and deletes them.",
+		measure: fillThenDrain, rows: []row{{"Fill, then drain", duration}}, peers: backlogPeers,
 	},
 	{
-		name: "parallel", about: "Four goroutines send while four receive and delete.",
-		run: fourAndFour, rows: []row{{"4 producers, 4 consumers", rate}},
-		entrants: []entrant{
-			leaseqPeer.does(million), channelPeer.does(million), workqueuePeer.does(million), priorityqueuePeer.does(million),
-			mempubsubPeer.does(128_000), natsPeer.does(32_000), goqitePeer.does(8_000),
+		name: "parallel", description: "Four goroutines send while four receive and delete.",
+		measure: producersAndConsumers, rows: []row{{"4 producers, 4 consumers", rate}},
+		peers: []sizedPeer{
+			leaseqPeer.sized(million), channelPeer.sized(million), workqueuePeer.sized(million), priorityqueuePeer.sized(million),
+			mempubsubPeer.sized(128_000), natsPeer.sized(32_000), goqitePeer.sized(8_000),
 		},
 	},
 	{
-		name: "random", about: "As `fill`, with delays of up to 1 s and 16 priorities, in CPU time.",
-		run: randomDelays, rows: []row{{"Random delays and priorities, CPU", duration}},
-		entrants: []entrant{
-			leaseqPeer.does(million), delayingWorkqueuePeer.does(million), priorityqueuePeer.does(million),
-			natsSchedulingPeer.does(16_000), goqitePeer.does(20_000),
+		name: "random", description: "The same as `fill`, with random delays of up to 1 s and 16 priorities. The figure is CPU time.",
+		measure: randomDelays, rows: []row{{"Random delays and priorities, CPU", duration}},
+		peers: []sizedPeer{
+			leaseqPeer.sized(million), delayingWorkqueuePeer.sized(million), priorityqueuePeer.sized(million),
+			natsSchedulingPeer.sized(16_000), goqitePeer.sized(20_000),
 		},
 	},
 	{
-		name: "wake-1", about: "The median time from the start of a send until a blocked receiver has received and deleted the message. " +
+		name: "wake-1", description: "The median time from the start of a send until a blocked receiver has received and deleted the message. " +
 			"Idle CPU is the share of one core that the process uses while nothing is sent.",
-		run: wakeUps, rows: []row{{"Wake-up, 1 waiting", duration}, {"Idle CPU, 1 waiting", share}},
-		entrants: wakers(1, 128),
+		measure: wakeUps, rows: []row{{"Wake-up, 1 waiting", duration}, {"Idle CPU, 1 waiting", percent}},
+		peers: waitingPeers(1, 128),
 	},
 	{
-		name: "wake-many", about: "As `wake-1`, with many receivers blocked.",
-		run: wakeUps, rows: []row{{"Wake-up, many waiting", duration}, {"Idle CPU, many waiting", share}},
-		entrants: wakers(10_000, 3),
+		name: "wake-many", description: "The same as `wake-1`, with many receivers blocked.",
+		measure: wakeUps, rows: []row{{"Wake-up, many waiting", duration}, {"Idle CPU, many waiting", percent}},
+		peers: waitingPeers(10_000, 3),
 	},
 	{
-		name: "delayed", about: "As `cycle`: half of the messages before many delayed ones are stored, and half after.",
-		run: cyclesPastParked, rows: []row{{"Cycle with many delayed", duration}, {"Slowdown from the delayed", factor}},
-		entrants: []entrant{
-			leaseqPeer.does(2 * million).past(million), delayingWorkqueuePeer.does(2 * million).past(million),
-			priorityqueuePeer.does(200_000).past(million), natsSchedulingPeer.does(8_000).past(16_000), goqitePeer.does(256).past(8_000),
+		name: "delayed", description: "Runs `cycle` on an empty queue, stores many delayed messages, and runs it again. Each part uses half of the messages. The slowdown is the second time divided by the first.",
+		measure: cyclesWithDelayed, rows: []row{{"Cycle with many delayed", duration}, {"Slowdown from delayed messages", factor}},
+		peers: []sizedPeer{
+			leaseqPeer.sized(2 * million).withDelayed(million), delayingWorkqueuePeer.sized(2 * million).withDelayed(million),
+			priorityqueuePeer.sized(200_000).withDelayed(million), natsSchedulingPeer.sized(8_000).withDelayed(16_000), goqitePeer.sized(256).withDelayed(8_000),
 		},
 	},
 	{
-		name: "memory", about: "Live heap for each stored message, beyond the body's bytes, and the share of it that is freed by draining the queue.",
-		run: memory, rows: []row{{"Memory for a message", byteCount}, {"Memory returned", share}}, entrants: backlogs,
+		name: "memory", description: "The live heap per stored message, not counting the body's bytes, and the share of it that is freed when the queue is drained.",
+		measure: memory, rows: []row{{"Memory per message", byteCount}, {"Memory freed by draining", percent}}, peers: backlogPeers,
 	},
 }
 
-// wakers lists the peers that can wait. goqite's receivers all poll, which makes each of its samples slow.
-func wakers(waiters, goqiteSamples int) []entrant {
-	var entrants []entrant
+// waitingPeers lists the peers whose receivers can block. goqite's receivers all poll, which
+// makes each sample slow, so it has its own number of samples.
+func waitingPeers(waiters, goqiteSamples int) []sizedPeer {
+	var peers []sizedPeer
 	for _, p := range []*peer{leaseqPeer, channelPeer, workqueuePeer, priorityqueuePeer, natsPeer} {
-		entrants = append(entrants, p.does(256).waking(waiters))
+		peers = append(peers, p.sized(256).withWaiters(waiters))
 	}
-	return append(entrants, goqitePeer.does(goqiteSamples).waking(waiters))
+	return append(peers, goqitePeer.sized(goqiteSamples).withWaiters(waiters))
 }
 
 var withHandlers = []*workload{
 	{
-		name: "worker-1", about: "The peer's own loop works off a backlog with one empty handler.",
-		run: handling(1), rows: []row{{"Worker, 1 handler", duration}},
-		entrants: []entrant{workerPeer.does(400_000), goqiteJobsPeer.does(512)},
+		name: "worker-1", description: "The peer's own worker drains a backlog with one handler, which does nothing.",
+		measure: workerThroughput(1), rows: []row{{"Worker, 1 handler", duration}},
+		peers: []sizedPeer{workerPeer.sized(400_000), goqiteJobsPeer.sized(512)},
 	},
 	{
-		name: "worker-16", about: "As `worker-1`, with 16 handlers at once.",
-		run: handling(16), rows: []row{{"Worker, 16 handlers", duration}},
-		entrants: []entrant{workerPeer.does(400_000), goqiteJobsPeer.does(3_200)},
+		name: "worker-16", description: "The same as `worker-1`, with 16 handlers at once.",
+		measure: workerThroughput(16), rows: []row{{"Worker, 16 handlers", duration}},
+		peers: []sizedPeer{workerPeer.sized(400_000), goqiteJobsPeer.sized(3_200)},
 	},
 }
 
 var overHTTP = []*workload{
 	{
-		name: "http-1", about: "One client sends, receives and deletes: three requests on a kept connection. Client and server share the process.",
-		run: cycles(1), rows: []row{{"HTTP cycle, 1 client", duration}},
-		entrants: []entrant{serverPeer.does(3_200), emptyHandlerPeer.does(3_200), goawsPeer.does(3_200)},
+		name: "http-1", description: "One client sends a message, receives it and deletes it, in three requests on a keep-alive connection. The client and the server are in one process.",
+		measure: cycles(1), rows: []row{{"HTTP cycle, 1 client", duration}},
+		peers: []sizedPeer{serverPeer.sized(3_200), emptyHandlerPeer.sized(3_200), goawsPeer.sized(3_200)},
 	},
 	{
-		name: "http-16", about: "As `http-1`, with 16 clients on one queue.",
-		run: cycles(mostClients), rows: []row{{"HTTP cycles, 16 clients", rate}},
-		entrants: []entrant{serverPeer.does(6_400), emptyHandlerPeer.does(6_400), goawsPeer.does(6_400)},
+		name: "http-16", description: "The same as `http-1`, with 16 clients on one queue.",
+		measure: cycles(maxClients), rows: []row{{"HTTP cycles, 16 clients", rate}},
+		peers: []sizedPeer{serverPeer.sized(6_400), emptyHandlerPeer.sized(6_400), goawsPeer.sized(6_400)},
 	},
 	{
-		name: "http-delayed", about: "As `http-1`: half of the messages before many delayed ones are stored, and half after.",
-		run: cyclesPastParked, rows: []row{{"HTTP cycle with many delayed", duration}, {"Slowdown from the delayed", factor}},
-		entrants: []entrant{serverPeer.does(4_480).past(100_000), goawsPeer.does(192).past(10_000)},
+		name: "http-delayed", description: "The same as `delayed`, with the cycle of `http-1`.",
+		measure: cyclesWithDelayed, rows: []row{{"HTTP cycle with many delayed", duration}, {"Slowdown from delayed messages", factor}},
+		peers: []sizedPeer{serverPeer.sized(4_480).withDelayed(100_000), goawsPeer.sized(192).withDelayed(10_000)},
 	},
 }
 
 var onDisk = []*workload{
 	{
-		name: "durable-send-1", about: "One caller sends, a message at a time.",
-		run: sends(1), rows: []row{{"Durable sends, 1 caller", rate}}, entrants: stores(2_560, 2_560),
+		name: "durable-send-1", description: "One caller sends one message at a time.",
+		measure: sends(1), rows: []row{{"Durable sends, 1 caller", rate}}, peers: durablePeers(2_560, 2_560),
 	},
 	{
-		name: "durable-send-64", about: "64 callers send, each a message at a time.",
-		run: sends(64), rows: []row{{"Durable sends, 64 callers", rate}}, entrants: stores(16_000, 1_280),
+		name: "durable-send-64", description: "64 callers each send one message at a time.",
+		measure: sends(64), rows: []row{{"Durable sends, 64 callers", rate}}, peers: durablePeers(16_000, 1_280),
 	},
 	{
-		name: "durable-send-batch", about: "One caller sends 16 messages at a time.",
-		run: batchSends, rows: []row{{"Durable sends, batches of 16", rate}}, entrants: stores(6_400, 3_200),
+		name: "durable-send-batch", description: "One caller sends 16 messages at a time.",
+		measure: batchSends, rows: []row{{"Durable sends, batches of 16", rate}}, peers: durablePeers(6_400, 3_200),
 	},
 	{
-		name: "durable-cycle-1", about: "One caller sends a message, receives it and deletes it.",
-		run: cycles(1), rows: []row{{"Durable cycles, 1 caller", rate}}, entrants: stores(768, 768),
+		name: "durable-cycle-1", description: "One caller sends a message, receives it and deletes it.",
+		measure: cycles(1), rows: []row{{"Durable cycles, 1 caller", rate}}, peers: durablePeers(768, 768),
 	},
 	{
-		name: "durable-cycle-64", about: "64 callers each send a message, receive one and delete it.",
-		run: cycles(64), rows: []row{{"Durable cycles, 64 callers", rate}}, entrants: stores(16_000, 640),
+		name: "durable-cycle-64", description: "64 callers each send a message, receive one and delete it.",
+		measure: cycles(64), rows: []row{{"Durable cycles, 64 callers", rate}}, peers: durablePeers(16_000, 640),
 	},
 	{
-		name: "durable-cycle-batch", about: "One caller sends 16 messages, receives them and deletes them.",
-		run: batchCycles, rows: []row{{"Durable cycles, batches of 16", rate}}, entrants: stores(6_400, 3_200),
+		name: "durable-cycle-batch", description: "One caller sends 16 messages, receives them and deletes them.",
+		measure: batchCycles, rows: []row{{"Durable cycles, batches of 16", rate}}, peers: durablePeers(6_400, 3_200),
 	},
 }
 
-func stores(ours, theirs int) []entrant {
-	return []entrant{durablePeer.does(ours), bboltPeer.does(theirs), natsFilePeer.does(theirs), goqiteFilePeer.does(theirs)}
+func durablePeers(leaseqMessages, peerMessages int) []sizedPeer {
+	return []sizedPeer{durablePeer.sized(leaseqMessages), bboltPeer.sized(peerMessages), natsFilePeer.sized(peerMessages), goqiteFilePeer.sized(peerMessages)}
 }

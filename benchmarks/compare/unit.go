@@ -13,15 +13,15 @@ import (
 type unit int
 
 const (
-	duration  unit = iota // ns a message
-	rate                  // ns a message, printed as messages a second
-	byteCount             // bytes a message
+	duration  unit = iota // ns per message
+	rate                  // ns per message, printed as messages per second
+	byteCount             // bytes per message
 	count
-	share // 1 is 100%
+	percent // 1 is 100%
 	factor
 )
 
-// isCost reports whether less is better and a ratio between peers means something.
+// isCost reports whether lower values are better, and a ratio between two peers is meaningful.
 func (u unit) isCost() bool { return u == duration || u == rate || u == byteCount }
 
 func (u unit) format(v float64) string {
@@ -43,7 +43,7 @@ func (u unit) format(v float64) string {
 		return rounded(v) + " B"
 	case count:
 		return rounded(math.Round(v*10) / 10)
-	case share:
+	case percent:
 		return fmt.Sprintf("%d%%", int(math.Round(100*v)))
 	default:
 		if v < 10 {
@@ -53,7 +53,7 @@ func (u unit) format(v float64) string {
 	}
 }
 
-// english groups thousands.
+// english prints numbers with commas between the thousands.
 var english = message.NewPrinter(language.English)
 
 // rounded prints v to three significant digits.

@@ -9,177 +9,182 @@ import (
 	"time"
 )
 
-// Each function here runs one trial, and returns a figure for each of its workload's rows.
+// The functions here are the workloads' measure functions and their helpers. A measure
+// function performs one run, and returns a figure for each of its workload's rows.
 
-// cycles has each caller send a message and take one, over and over. It returns the time.
-func cycles(callers int) func(*trial) []float64 {
-	return func(t *trial) []float64 {
-		return []float64{t.measure(t.messages, func() { t.share(callers, t.cycle) }).wall}
+// cycles has each caller repeatedly send a message and consume one. It returns the time per
+// cycle.
+func cycles(callers int) func(*run) []float64 {
+	return func(r *run) []float64 {
+		return []float64{r.costOf(r.messages, func() { r.split(callers, r.cycle) }).wall}
 	}
 }
 
 // cyclesAndAllocations is cycles(1), and returns the allocations too.
-func cyclesAndAllocations(t *trial) []float64 {
-	c := t.measure(t.messages, func() { t.cycle(0, t.messages) })
+func cyclesAndAllocations(r *run) []float64 {
+	c := r.costOf(r.messages, func() { r.cycle(0, r.messages) })
 	return []float64{c.wall, c.allocations}
 }
 
-// cyclesPastParked returns a cycle's time with the parked messages present, and
-// that time over a cycle's before they came.
-func cyclesPastParked(t *trial) []float64 {
-	half := t.messages / 2
-	empty := t.measure(half, func() { t.cycle(0, half) })
-	t.park()
-	full := t.measure(half, func() { t.cycle(half, t.messages) })
+// cyclesWithDelayed returns the time per cycle with the delayed messages stored, and that time
+// divided by the time per cycle before they were stored.
+func cyclesWithDelayed(r *run) []float64 {
+	half := r.messages / 2
+	empty := r.costOf(half, func() { r.cycle(0, half) })
+	r.sendDelayed()
+	full := r.costOf(half, func() { r.cycle(half, r.messages) })
 	return []float64{full.wall, full.wall / empty.wall}
 }
 
-// sends times the sending alone.
-func sends(callers int) func(*trial) []float64 {
-	return func(t *trial) []float64 {
-		c := t.measure(t.messages, func() { t.share(callers, t.send) })
-		t.takeBatches(0, t.messages)
+// sends times only the sends. It then consumes the messages so that they can be checked.
+func sends(callers int) func(*run) []float64 {
+	return func(r *run) []float64 {
+		c := r.costOf(r.messages, func() { r.split(callers, r.send) })
+		r.consumeBatches(0, r.messages)
 		return []float64{c.wall}
 	}
 }
 
-func batchSends(t *trial) []float64 {
-	c := t.measure(t.messages, func() { t.sendBatches(0, t.messages) })
-	t.takeBatches(0, t.messages)
+func batchSends(r *run) []float64 {
+	c := r.costOf(r.messages, func() { r.sendBatches(0, r.messages) })
+	r.consumeBatches(0, r.messages)
 	return []float64{c.wall}
 }
 
-func batchCycles(t *trial) []float64 {
-	return []float64{t.measure(t.messages, func() {
-		for first := 0; first < t.messages; first += batchSize {
-			t.sendBatches(first, first+batchSize)
-			t.takeBatches(first, first+batchSize)
+func batchCycles(r *run) []float64 {
+	return []float64{r.costOf(r.messages, func() {
+		for first := 0; first < r.messages; first += batchSize {
+			r.sendBatches(first, first+batchSize)
+			r.consumeBatches(first, first+batchSize)
 		}
 	}).wall}
 }
 
-func (t *trial) sendBatches(from, to int) {
+func (r *run) sendBatches(from, to int) {
 	for first := from; first < to; first += batchSize {
-		t.must(t.queue.(batcher).sendBatch(first))
+		r.must(r.queue.(batcher).sendBatch(first))
 	}
 }
 
-func (t *trial) takeBatches(from, to int) {
+func (r *run) consumeBatches(from, to int) {
 	var numbers [batchSize]int
 	for first := from; first < to; first += batchSize {
-		t.must(t.queue.(batcher).takeBatch(&numbers))
+		r.must(r.queue.(batcher).consumeBatch(&numbers))
 		for i, number := range numbers {
-			t.arrived[first+i] = int32(number)
+			r.arrived[first+i] = int32(number)
 		}
 	}
 }
 
-func fillThenDrain(t *trial) []float64 {
-	return []float64{t.measure(t.messages, func() {
-		t.send(0, t.messages)
-		t.flush()
-		t.take(0, t.messages)
+func fillThenDrain(r *run) []float64 {
+	return []float64{r.costOf(r.messages, func() {
+		r.send(0, r.messages)
+		r.flush()
+		r.consume(0, r.messages)
 	}).wall}
 }
 
-func fourAndFour(t *trial) []float64 {
-	return []float64{t.measure(t.messages, func() { t.share(4, t.send, t.take) }).wall}
+func producersAndConsumers(r *run) []float64 {
+	return []float64{r.costOf(r.messages, func() { r.split(4, r.send, r.consume) }).wall}
 }
 
-// randomDelays returns CPU time, since the wall time includes waiting.
-func randomDelays(t *trial) []float64 {
-	s := t.queue.(scheduler)
+// randomDelays returns CPU time, because the wall time includes waiting for the delays.
+func randomDelays(r *run) []float64 {
+	s := r.queue.(scheduler)
 	random := rand.NewPCG(1, 2)
-	longest := uint64(float64(time.Second) * t.pauses)
-	return []float64{t.measure(t.messages, func() {
-		for number := range t.messages {
+	longest := uint64(float64(time.Second) * r.pauseScale)
+	return []float64{r.costOf(r.messages, func() {
+		for number := range r.messages {
 			bits := random.Uint64()
 			delay, priority := time.Duration((bits>>32)*longest>>32), int(bits%16)+1
-			t.must(s.schedule(number, delay, priority))
+			r.must(s.schedule(number, delay, priority))
 		}
-		t.take(0, t.messages)
+		r.consume(0, r.messages)
 	}).cpu}
 }
 
-// wakeUps returns the median time from the start of a send until a blocked
-// receiver has taken the message, and the share of one core used while all wait.
-func wakeUps(t *trial) []float64 {
+// wakeUps returns the median time from the start of a send until a blocked receiver has
+// consumed the message. It also returns the share of one core that is used while all the
+// receivers wait.
+func wakeUps(r *run) []float64 {
 	type arrival struct {
 		number int
 		at     time.Time
 	}
-	arrivals := make(chan arrival, t.messages)
-	failures := make(chan error, t.waiters)
-	for range t.waiters {
-		t.blocked.Go(func() {
+	arrivals := make(chan arrival, r.messages)
+	failures := make(chan error, r.waiters)
+	for range r.waiters {
+		r.blocked.Go(func() {
 			for {
-				number, err := t.queue.take()
+				number, err := r.queue.consume()
 				if err != nil {
-					failures <- err // Unread, if it comes of closing the queue.
+					failures <- err // Nobody reads the errors that closing the queue causes.
 					return
 				}
 				arrivals <- arrival{number, time.Now()}
 			}
 		})
 	}
-	debug.FreeOSMemory() // Or the runtime would return earlier trials' memory while this one idles.
-	t.pause(100 * time.Millisecond)
-	idle := t.measure(1, func() { t.pause(200 * time.Millisecond) })
+	debug.FreeOSMemory() // Otherwise releasing the memory of earlier runs would count as idle CPU.
+	r.pause(100 * time.Millisecond)
+	idle := r.costOf(1, func() { r.pause(200 * time.Millisecond) })
 
 	random := rand.New(rand.NewPCG(1, 2))
-	latencies := make([]float64, t.messages)
+	latencies := make([]float64, r.messages)
 	for i := range latencies {
 		start := time.Now()
-		t.must(t.queue.send(i))
+		r.must(r.queue.send(i))
 		select {
 		case a := <-arrivals:
-			t.arrived[i], latencies[i] = int32(a.number), float64(a.at.Sub(start))
+			r.arrived[i], latencies[i] = int32(a.number), float64(a.at.Sub(start))
 		case err := <-failures:
-			t.abandon(err)
+			r.abort(err)
 		}
-		// The receiver blocks again. An even pause would fall into step with a peer that polls.
-		t.pause(100*time.Microsecond + time.Duration(random.Int64N(int64(time.Millisecond))))
+		// Give the receiver time to block again. The pause is random because a fixed one could
+		// synchronize with a peer that polls.
+		r.pause(100*time.Microsecond + time.Duration(random.Int64N(int64(time.Millisecond))))
 	}
 	if extra := len(arrivals); extra > 0 {
-		t.abandon(fmt.Errorf("%w: %d more arrived than were sent", errRepeated, extra))
+		r.abort(fmt.Errorf("%w: %d more messages arrived than were sent", errDuplicated, extra))
 	}
 	return []float64{median(latencies), idle.cpu / idle.wall}
 }
 
-// memory returns the bytes that a stored message takes beyond its body's, and
-// the share of the queue's growth that draining it gives back.
-func memory(t *trial) []float64 {
-	before := t.liveBytes()
-	t.send(0, t.messages)
-	full := t.liveBytes() + t.hiddenBytes()
-	t.take(0, t.messages)
-	after := t.liveBytes() + t.hiddenBytes()
+// memory returns the bytes per stored message, not counting the body, and the share of those
+// bytes that is freed when the queue is drained.
+func memory(r *run) []float64 {
+	before := r.liveBytes()
+	r.send(0, r.messages)
+	full := r.liveBytes() + r.extraBytes()
+	r.consume(0, r.messages)
+	after := r.liveBytes() + r.extraBytes()
 
-	each := (full - before) / float64(t.messages)
-	if t.peer.copiesBodies {
+	each := (full - before) / float64(r.messages)
+	if r.peer.copiesBodies {
 		each -= bodySize
 	}
 	return []float64{each, (full - after) / (full - before)}
 }
 
-// handling times a peer's own loop over a backlog, with handlers that only keep the ledger.
-func handling(handlers int) func(*trial) []float64 {
-	return func(t *trial) []float64 {
-		t.send(0, t.messages)
-		ctx, stop := context.WithCancel(t.ctx)
+// workerThroughput times a peer's own worker as it drains a backlog. The handlers only record
+// arrivals.
+func workerThroughput(handlers int) func(*run) []float64 {
+	return func(r *run) []float64 {
+		r.send(0, r.messages)
+		ctx, stop := context.WithCancel(r.ctx)
 		defer stop()
 		var handled atomic.Int64
 		handle := func(number int) {
 			count := int(handled.Add(1))
-			if count > t.messages {
-				t.fail(fmt.Errorf("%w: more were handled than sent", errRepeated))
+			if count > r.messages {
+				r.fail(fmt.Errorf("%w: more messages were handled than were sent", errDuplicated))
 				return
 			}
-			t.arrived[count-1] = int32(number)
-			if count == t.messages {
+			r.arrived[count-1] = int32(number)
+			if count == r.messages {
 				stop()
 			}
 		}
-		return []float64{t.measure(t.messages, func() { t.must(t.queue.(runner).run(ctx, handlers, handle)) }).wall}
+		return []float64{r.costOf(r.messages, func() { r.must(r.queue.(handlerRunner).runHandlers(ctx, handlers, handle)) }).wall}
 	}
 }

@@ -14,78 +14,79 @@ import (
 )
 
 // burst fills a queue and empties it, one call at a time.
-func burst(t *trial, b backlog) {
-	q, back := open(t, codec.String(), b.cfg)
-	n, body := t.scaled(b.messages), cmp.Or(b.body, payload)
+func burst(r *run, b backlog) {
+	q, direct := open(r, codec.String(), b.cfg)
+	n, body := r.scaled(b.messages), cmp.Or(b.body, payload)
 	send := func(duplicate bool) func(int) error {
 		return func(i int) error {
-			sent, err := q.Send(t.ctx, body, b.options(i)...)
+			sent, err := q.Send(r.ctx, body, b.options(i)...)
 			return expect(err, "Duplicate", sent.Duplicate, duplicate)
 		}
 	}
-	t.each("Send", n, send(false))
+	r.timeSerial("Send", n, send(false))
 	if b.cfg.DedupWindow > 0 {
-		t.each("Send a duplicate", n, send(true))
+		r.timeSerial("Send a duplicate", n, send(true))
 	}
-	if !t.check(nil) {
+	if !r.check(nil) {
 		return
 	}
-	receipts := make([]leaseq.Receipt, back.Stats().Active)
-	t.each("Receive", len(receipts), func(i int) error {
-		d, err := q.Receive(t.ctx, noWait)
+	receipts := make([]leaseq.Receipt, direct.Stats().Active)
+	r.timeSerial("Receive", len(receipts), func(i int) error {
+		d, err := q.Receive(r.ctx, noWait)
 		receipts[i] = d.Receipt
 		return expect(err, "the body", d.Body, body)
 	})
-	shuffle(t, receipts)
-	t.each("Delete, random", len(receipts), func(i int) error { return q.Delete(t.ctx, receipts[i]) })
-	t.each("Receive and Delete the blocked", n-len(receipts), func(int) error {
-		d, err := q.Receive(t.ctx, noWait)
-		return errors.Join(err, q.Delete(t.ctx, d.Receipt))
+	shuffle(r, receipts)
+	r.timeSerial("Delete, random", len(receipts), func(i int) error { return q.Delete(r.ctx, receipts[i]) })
+	r.timeSerial("Receive and Delete, rest of the group", n-len(receipts), func(int) error {
+		d, err := q.Receive(r.ctx, noWait)
+		return errors.Join(err, q.Delete(r.ctx, d.Receipt))
 	})
-	t.check(expect(nil, "the number stored", stored(back), 0))
+	r.check(expect(nil, "the number stored", stored(direct), 0))
 }
 
-// instant times the calls that come after time has changed every message at once.
-func instant(t *trial, b backlog, active bool) {
+// catchUp moves a mock clock forward so that every message changes state at once. It times the
+// first cycle after that, which does the work of catching up, and then later cycles.
+func catchUp(r *run, b backlog, active bool) {
 	mock := clock.NewMock()
 	b.cfg.Clock = mock
-	q, back := fill(t, b)
-	if !t.check(nil) {
+	q, direct := openFilled(r, b)
+	if !r.check(nil) {
 		return
 	}
-	liveHeap() // so that no collection of the fill is under way
+	liveHeap() // collects the garbage from filling the queue now, and not during the timing
 	mock.Add(3 * leaseTime)
-	call := func(int) error { return cycle(t.ctx, q, payload, equal) }
-	t.each("first cycle after", 1, call)
-	t.each("later cycles", t.scaled(t.way.calls/5), call)
+	call := func(int) error { return cycle(r.ctx, q, payload, equal) }
+	r.timeSerial("first cycle", 1, call)
+	r.timeSerial("later cycles", r.scaled(r.backEnd.calls/5), call)
 	want := 0
 	if active {
-		want = t.scaled(b.messages)
+		want = r.scaled(b.messages)
 	}
-	t.check(expect(nil, "the number Active", back.Stats().Active, want))
+	r.check(expect(nil, "the number Active", direct.Stats().Active, want))
 }
 
-// wholeQueue times the calls that concern every message.
-func wholeQueue(t *trial, b backlog) {
-	_, q := fill(t, b)
-	n := t.scaled(b.messages)
-	if t.way == onDisk {
-		q = reopen(t, q, b.cfg, n)
+// wholeQueue times the calls that read or change every message.
+func wholeQueue(r *run, b backlog) {
+	_, q := openFilled(r, b)
+	n := r.scaled(b.messages)
+	if r.backEnd == onDisk {
+		q = reopen(r, q, b.cfg, n)
 	}
-	if !t.check(nil) {
+	if !r.check(nil) {
 		return
 	}
 	state := leaseq.Active
 	if q.Stats().Delayed > 0 {
 		state = leaseq.Delayed
 	}
-	t.once("Messages, first", func() error {
+	r.timeOne("Messages, first", func() error {
 		for m := range q.Messages(state) {
 			return expect(nil, "the body", m.Body, payload)
 		}
 		return errors.New("nothing is listed")
 	})
-	t.once("Messages, all", func() error { return expect(nil, "the number listed", count(q.Messages(state)), n) })
+	r.timeOne("Messages, all", func() error { return expect(nil, "the number listed", count(q.Messages(state)), n) })
 	reconfigure := func(retention time.Duration) func() error {
 		return func() error {
 			cfg := q.Config()
@@ -94,12 +95,12 @@ func wholeQueue(t *trial, b backlog) {
 			return expect(err, "Retention", q.Config().Retention, retention)
 		}
 	}
-	t.once("Reconfigure, Retention on", reconfigure(leaseTime))
-	t.once("Reconfigure, Retention longer", reconfigure(2*leaseTime))
-	t.once("Reconfigure, Retention off", reconfigure(0))
-	t.once("Purge", func() error { err := q.Purge(t.ctx); return expect(err, "the number stored", stored(q), 0) })
-	t.each("cycle after Purge", t.scaled(t.way.calls), func(int) error { return cycle(t.ctx, q, payload, equal) })
-	t.once("Close, empty", q.Close)
+	r.timeOne("Reconfigure, Retention on", reconfigure(leaseTime))
+	r.timeOne("Reconfigure, Retention longer", reconfigure(2*leaseTime))
+	r.timeOne("Reconfigure, Retention off", reconfigure(0))
+	r.timeOne("Purge", func() error { err := q.Purge(r.ctx); return expect(err, "the number stored", stored(q), 0) })
+	r.timeSerial("cycle after Purge", r.scaled(r.backEnd.calls), func(int) error { return cycle(r.ctx, q, payload, equal) })
+	r.timeOne("Close, empty", q.Close)
 }
 
 func count[V any](values iter.Seq[V]) (n int) {
@@ -110,45 +111,46 @@ func count[V any](values iter.Seq[V]) (n int) {
 }
 
 // reopen times closing a durable queue of n messages, and opening it again.
-func reopen(t *trial, q *leaseq.Queue[string], cfg leaseq.Config, n int) *leaseq.Queue[string] {
-	t.once("Close", func() error { return q.Close() })
-	t.once("Open", func() error { _, q = open(t, codec.String(), cfg); return nil })
-	t.once("first Stats", func() error { return expect(nil, "the number stored", stored(q), n) })
+func reopen(r *run, q *leaseq.Queue[string], cfg leaseq.Config, n int) *leaseq.Queue[string] {
+	r.timeOne("Close", func() error { return q.Close() })
+	r.timeOne("Open", func() error { _, q = open(r, codec.String(), cfg); return nil })
+	r.timeOne("first Stats", func() error { return expect(nil, "the number stored", stored(q), n) })
 	return q
 }
 
-// survivors measures what stays behind when all but a thousandth of a burst is deleted, in random order.
-func survivors(t *trial, b backlog) {
-	b.cfg.DedupWindow = 0 // or the keys would rightly stay
+// survivors deletes all but a thousandth of a backlog, in random order. It measures the heap
+// and the file that the surviving messages still take.
+func survivors(r *run, b backlog) {
+	b.cfg.DedupWindow = 0 // otherwise the queue would have to keep the keys of deleted messages
 	empty := liveHeap()
-	_, q := fill(t, b)
-	if !t.check(nil) {
+	_, q := openFilled(r, b)
+	if !r.check(nil) {
 		return
 	}
 	sizes := func(when string) {
-		t.size("heap, "+when, liveHeap()-empty)
-		if t.way == onDisk {
-			if info, err := os.Stat(t.file()); t.check(err) {
-				t.size("file, "+when, info.Size())
+		r.printSize("heap, "+when, liveHeap()-empty)
+		if r.backEnd == onDisk {
+			if info, err := os.Stat(r.file()); r.check(err) {
+				r.printSize("file, "+when, info.Size())
 			}
 		}
 	}
 	sizes("full")
-	receipts := receiveAll(t, q)
-	shuffle(t, receipts)
+	receipts := receiveAll(r, q)
+	shuffle(r, receipts)
 	left := len(receipts) / 1000
 	receipts = receipts[left:]
-	t.each("DeleteBatch of 10,000, random", (len(receipts)+bulk-1)/bulk, func(i int) error {
-		return q.DeleteBatch(t.ctx, receipts[i*bulk:min((i+1)*bulk, len(receipts))])
+	r.timeSerial("DeleteBatch of 10,000, random", (len(receipts)+setupBatchSize-1)/setupBatchSize, func(i int) error {
+		return q.DeleteBatch(r.ctx, receipts[i*setupBatchSize:min((i+1)*setupBatchSize, len(receipts))])
 	})
 	receipts = nil
 	sizes("survivors")
-	t.each("cycle", t.scaled(t.way.calls), func(int) error { return cycle(t.ctx, q, payload, equal) })
-	if t.way == onDisk {
-		q = reopen(t, q, b.cfg, left)
+	r.timeSerial("cycle", r.scaled(r.backEnd.calls), func(int) error { return cycle(r.ctx, q, payload, equal) })
+	if r.backEnd == onDisk {
+		q = reopen(r, q, b.cfg, left)
 		sizes("reopened")
 	}
-	if t.check(nil) {
-		t.check(expect(nil, "the number stored", stored(q), left))
+	if r.check(nil) {
+		r.check(expect(nil, "the number stored", stored(q), left))
 	}
 }

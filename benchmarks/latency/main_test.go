@@ -10,7 +10,7 @@ import (
 
 func TestEveryCasePassesItsChecksAndPrintsARow(t *testing.T) {
 	var out strings.Builder
-	if err := run([]string{"-scale", "0.001", "-dir", t.TempDir()}, &out); err != nil {
+	if err := execute([]string{"-scale", "0.001", "-dir", t.TempDir()}, &out); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range allCases() {
@@ -20,26 +20,26 @@ func TestEveryCasePassesItsChecksAndPrintsARow(t *testing.T) {
 	}
 }
 
-func TestRunPicksCases(t *testing.T) {
+func TestTheRunFlagSelectsCases(t *testing.T) {
 	var out strings.Builder
-	if err := run([]string{"-scale", "0.001", "-dir", t.TempDir(), "-run", "^floor"}, &out); err != nil {
+	if err := execute([]string{"-scale", "0.001", "-dir", t.TempDir(), "-run", "^baseline"}, &out); err != nil {
 		t.Fatal(err)
 	}
 	if lines := strings.Count(out.String(), "\n"); lines != 3 {
 		t.Errorf("want a heading and one row, got:\n%s", &out)
 	}
-	if err := run([]string{"-run", "no such case"}, &out); err == nil {
+	if err := execute([]string{"-run", "no such case"}, &out); err == nil {
 		t.Error("a pattern that matches nothing is accepted")
 	}
 }
 
 func TestAFailedCallFailsItsCaseAndPrintsNothing(t *testing.T) {
 	var out strings.Builder
-	failing := trial{out: &out, sweepCase: sweepCase{body: func(t *trial) {
-		t.once("first", func() error { return leaseq.ErrEmpty })
-		t.once("second", func() error { return nil })
+	failing := run{out: &out, benchCase: benchCase{measure: func(r *run) {
+		r.timeOne("first", func() error { return leaseq.ErrEmpty })
+		r.timeOne("second", func() error { return nil })
 	}}}
-	if err := failing.run(t.Context()); !errors.Is(err, leaseq.ErrEmpty) || out.Len() > 0 {
+	if err := failing.execute(t.Context()); !errors.Is(err, leaseq.ErrEmpty) || out.Len() > 0 {
 		t.Errorf("got the error %v and the output %q", err, &out)
 	}
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// plainHTTP speaks the MNS REST API with no XML library, which would bill the server
-// for the client's time. It carries only bodies and receipts, and does not escape them.
+// plainHTTP is a minimal client for the MNS REST API. It uses no XML library, which would add
+// the client's time to the server's figure. It carries only bodies and receipts, and does not
+// escape them.
 type plainHTTP struct {
 	transport http.RoundTripper
 	url       string
@@ -36,7 +37,7 @@ func (p plainHTTP) call(ctx context.Context, method, query, body string) ([]deli
 	switch {
 	case err != nil:
 		return nil, err
-	case textIn(reply, "<Code>") == "MessageNotExist":
+	case textAfter(reply, "<Code>") == "MessageNotExist":
 		return nil, leaseq.ErrEmpty
 	case response.StatusCode >= http.StatusMultipleChoices:
 		return nil, fmt.Errorf("%s: %s", response.Status, reply)
@@ -44,8 +45,8 @@ func (p plainHTTP) call(ctx context.Context, method, query, body string) ([]deli
 	parts := strings.Split(reply, "</Message>")
 	found := make([]delivery, max(len(parts)-1, 1))
 	for i := range found {
-		found[i].Body = textIn(parts[i], "<MessageBody>")
-		if handle := textIn(parts[i], "<ReceiptHandle>"); handle != "" {
+		found[i].Body = textAfter(parts[i], "<MessageBody>")
+		if handle := textAfter(parts[i], "<ReceiptHandle>"); handle != "" {
 			if err := found[i].Receipt.UnmarshalText([]byte(handle)); err != nil {
 				return nil, err
 			}
@@ -54,7 +55,7 @@ func (p plainHTTP) call(ctx context.Context, method, query, body string) ([]deli
 	return found, nil
 }
 
-func textIn(reply, tag string) string {
+func textAfter(reply, tag string) string {
 	_, rest, _ := strings.Cut(reply, tag)
 	text, _, _ := strings.Cut(rest, "<")
 	return text

@@ -14,9 +14,10 @@ import (
 	"github.com/leaseq/leaseq/mnsclient"
 )
 
-// A trial is one run of a case. Its first failure ends ctx, and so its measurements.
-type trial struct {
-	sweepCase
+// A run is one execution of a case. Its first failure cancels ctx, and later measurements are
+// skipped.
+type run struct {
+	benchCase
 	scale float64
 	dir   string
 	out   io.Writer
@@ -24,92 +25,92 @@ type trial struct {
 	ctx      context.Context
 	fail     context.CancelCauseFunc
 	random   *rand.Rand
-	client   *mnsclient.Client // once a queue is open through it
+	client   *mnsclient.Client // set when a queue is opened on the client back end
 	cleanUps []func() error
 }
 
-func (t *trial) run(ctx context.Context) error {
-	t.ctx, t.fail = context.WithCancelCause(ctx)
-	defer t.fail(nil)
-	t.random = rand.New(rand.NewPCG(1, 2))
+func (r *run) execute(ctx context.Context) error {
+	r.ctx, r.fail = context.WithCancelCause(ctx)
+	defer r.fail(nil)
+	r.random = rand.New(rand.NewPCG(1, 2))
 	runtime.GC()
-	t.body(t)
-	for _, cleanUp := range slices.Backward(t.cleanUps) {
-		t.check(cleanUp())
+	r.measure(r)
+	for _, cleanUp := range slices.Backward(r.cleanUps) {
+		r.check(cleanUp())
 	}
-	return context.Cause(t.ctx)
+	return context.Cause(r.ctx)
 }
 
-// check fails the trial on an error, and reports whether it is still going.
-func (t *trial) check(err error) bool {
+// check fails the run if err is not nil, and reports whether the run is still going.
+func (r *run) check(err error) bool {
 	if err != nil {
-		t.fail(err)
+		r.fail(err)
 	}
-	return t.ctx.Err() == nil
+	return r.ctx.Err() == nil
 }
 
-// scaled returns n at the trial's scale. Only 0 becomes 0.
-func (t *trial) scaled(n int) int { return max(int(float64(n)*t.scale), min(n, 1)) }
+// scaled multiplies n by the run's scale. The result is at least 1, unless n is 0.
+func (r *run) scaled(n int) int { return max(int(float64(n)*r.scale), min(n, 1)) }
 
-// once times a single call.
-func (t *trial) once(operation string, call func() error) {
-	t.each(operation, 1, func(int) error { return call() })
+// timeOne times a single call.
+func (r *run) timeOne(operation string, call func() error) {
+	r.timeSerial(operation, 1, func(int) error { return call() })
 }
 
-// each times n calls, one after another.
-func (t *trial) each(operation string, n int, call func(i int) error) {
-	t.together(operation, 1, n, call)
+// timeSerial times n calls, one after another.
+func (r *run) timeSerial(operation string, n int, call func(i int) error) {
+	r.timeParallel(operation, 1, n, call)
 }
 
-// together times n calls, which the goroutines share evenly.
-func (t *trial) together(operation string, goroutines, n int, call func(i int) error) {
-	if n == 0 || !t.check(nil) {
+// timeParallel times n calls, divided evenly among the goroutines.
+func (r *run) timeParallel(operation string, goroutines, n int, call func(i int) error) {
+	if n == 0 || !r.check(nil) {
 		return
 	}
 	var running sync.WaitGroup
 	longest := make([]time.Duration, goroutines)
-	gate := make(chan struct{})
-	pprof.Do(t.ctx, pprof.Labels("case", t.name, "operation", operation), func(context.Context) {
+	begin := make(chan struct{})
+	pprof.Do(r.ctx, pprof.Labels("case", r.name, "operation", operation), func(context.Context) {
 		for g := range goroutines {
 			running.Go(func() {
-				<-gate
+				<-begin
 				start := time.Now()
-				var before, worst time.Duration
+				var before, slowest time.Duration
 				for i := g; i < n; i += goroutines {
 					if err := call(i); err != nil {
-						t.fail(fmt.Errorf("%s, call %d: %w", operation, i, err))
+						r.fail(fmt.Errorf("%s, call %d: %w", operation, i, err))
 						return
 					}
 					after := time.Since(start)
-					before, worst = after, max(worst, after-before)
+					before, slowest = after, max(slowest, after-before)
 				}
-				longest[g] = worst
+				longest[g] = slowest
 			})
 		}
 	})
 	start := time.Now()
-	close(gate)
+	close(begin)
 	running.Wait()
 	mean := time.Since(start) / time.Duration(n)
 	if n == 1 {
-		mean = longest[0] // without the goroutine's own start
+		mean = longest[0] // leaves out the time to start the goroutine
 	}
-	t.row(operation, n, brief(mean), brief(slices.Max(longest)))
+	r.printRow(operation, n, formatDuration(mean), formatDuration(slices.Max(longest)))
 }
 
-func (t *trial) row(operation string, calls int, mean, longest string) {
-	if t.check(nil) {
-		fmt.Fprintf(t.out, "| %s | %s | %d | %s | %s |\n", t.name, operation, calls, mean, longest)
+func (r *run) printRow(operation string, calls int, mean, longest string) {
+	if r.check(nil) {
+		fmt.Fprintf(r.out, "| %s | %s | %d | %s | %s |\n", r.name, operation, calls, mean, longest)
 	}
 }
 
-// size reports a number of bytes in the column of the mean.
-func (t *trial) size(what string, bytes int64) {
-	t.row(what, 1, fmt.Sprintf("%.2f MiB", float64(bytes)/(1<<20)), "")
+// printSize prints a row that has a number of bytes in the Mean column.
+func (r *run) printSize(what string, bytes int64) {
+	r.printRow(what, 1, fmt.Sprintf("%.2f MiB", float64(bytes)/(1<<20)), "")
 }
 
-// brief prints d to three digits.
-func brief(d time.Duration) string {
+// formatDuration rounds d to three significant digits.
+func formatDuration(d time.Duration) string {
 	unit := time.Duration(1)
 	for d/unit >= 1000 {
 		unit *= 10
@@ -119,7 +120,7 @@ func brief(d time.Duration) string {
 
 func liveHeap() int64 {
 	runtime.GC()
-	runtime.GC() // the second empties the pools
+	runtime.GC() // A sync.Pool's contents survive one collection.
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
@@ -133,6 +134,6 @@ func expect[V comparable](err error, what string, got, want V) error {
 	return err
 }
 
-func shuffle[V any](t *trial, s []V) {
-	t.random.Shuffle(len(s), func(i, j int) { s[i], s[j] = s[j], s[i] })
+func shuffle[V any](r *run, s []V) {
+	r.random.Shuffle(len(s), func(i, j int) { s[i], s[j] = s[j], s[i] })
 }
