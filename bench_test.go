@@ -1,6 +1,7 @@
 package leaseq_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -186,6 +187,7 @@ func BenchmarkFeature(b *testing.B) {
 		{name: "one group", option: func(string) leaseq.SendOption { return leaseq.WithGroup("all") }},
 		{name: "many groups", option: leaseq.WithGroup},
 		{name: "dedup", option: leaseq.WithDedupKey},
+		{name: "coalesce", option: leaseq.WithCoalesceKey},
 		{name: "dedup window", cfg: leaseq.Config{DedupWindow: 10 * time.Millisecond}, option: leaseq.WithDedupKey},
 	} {
 		for _, depth := range []int{0, 1000, million} {
@@ -241,6 +243,15 @@ func BenchmarkOperation(b *testing.B) {
 			return s.Redrive(ctx, d.ID)
 		}},
 		{"Receive and Release", func(s subject) error { return s.Release(ctx, must(s.Receive(ctx)).Receipt) }},
+		{"Receive and Retry", func(s subject) error { return s.Retry(ctx, must(s.Receive(ctx)).Receipt, 0, "down") }},
+		{"Receive, Cancel and Send", func(s subject) error {
+			d := must(s.Receive(ctx))
+			err := s.Cancel(ctx, d.ID)
+			_ = s.Release(ctx, d.Receipt) // ends the cancelled lease
+			return cmp.Or(err, errOf(s.Send(ctx, body64)))
+		}},
+		{"Get", func(s subject) error { return errOf(s.Get(ctx, s.sent.ID)) }},
+		{"List of 100", func(s subject) error { _, _, err := s.List(ctx, leaseq.Delayed, "", 100); return err }},
 		{"Peek", func(s subject) error { _, err := s.Peek(ctx); return err }},
 		{"Stats", func(s subject) error { s.Stats(); return nil }},
 		{"Messages, first", func(s subject) error {

@@ -53,3 +53,25 @@ func TestASendThatCouldNeverGetRoomFailsEvenIfItWasWaiting(t *testing.T) {
 		beginSend(ctx, q, "f").wantDone(t, leaseq.ErrFull, "2 Dead")
 	})
 }
+
+func TestAHandlersSendToItsOwnQueueNeverWaits(t *testing.T) {
+	inBubble(t, leaseq.Config{MaxMessages: 2}, func(t *testing.T, q *queue) {
+		must(q.SendBatch(ctx, batchOf("a b")))
+		producer, d := beginSend(ctx, q, "outside"), receive(q)
+		other := newQueue(t, leaseq.Config{})
+		foreign := leaseq.HandlerContext(ctx, send(other, "x").ID)
+		wantErr(t, errOf(q.Send(foreign, "x", leaseq.FailIfFull())), leaseq.ErrFull)
+
+		handler, cancel := context.WithCancel(leaseq.HandlerContext(foreign, d.ID))
+		defer cancel()
+		must(q.Send(handler, "in the room of the leased", leaseq.FailIfFull()))
+		wantErr(t, errOf(q.Send(handler, "x", leaseq.FailIfFull())), leaseq.ErrFull)
+		must(q.SendBatch(handler, batchOf("over the limit")))
+		check(t, q.Delete(ctx, d.Receipt))
+		for range 4 {
+			producer.wantBlocked(t)
+			consume(t, q)
+		}
+		producer.wantDone(t, nil)
+	})
+}

@@ -38,7 +38,7 @@ func TestALateTimerChangesNoOutcome(t *testing.T) {
 		send(q, "a", leaseq.WithDelay(5*time.Second))
 		tooShort, longEnough := beginReceive(ctx, q, leaseq.WithWait(4*time.Second)), beginReceive(ctx, q, leaseq.WithWait(6*time.Second))
 		clock.jump(time.Hour)
-		wantErr(t, errOf(q.Receive(ctx, noWait)), leaseq.ErrEmpty) // a newcomer does not jump the line
+		wantErr(t, errOf(q.Receive(ctx, noWait)), leaseq.ErrEmpty) // a newcomer does not overtake the waiters
 		tooShort.wantDone(t, leaseq.ErrEmpty)
 		check(t, q.Delete(ctx, longEnough.wantDone(t, nil).Receipt))
 	})
@@ -122,7 +122,7 @@ func TestDeadlinesIgnoreAStepOfTheWallClockAndNewTimesFollowIt(t *testing.T) {
 	equal(t, peekAll(q), "after")
 }
 
-func TestALateTimerSkipsNeitherAMessageThatExpiresNorAMomentOfCalm(t *testing.T) {
+func TestALateTimerSkipsNeitherAMessageThatExpiresNorTheEndOfADrain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		clock := newManualClock()
 		q := newQueue(t, leaseq.Config{Clock: clock, Retention: time.Hour})
@@ -215,5 +215,46 @@ func TestAWaitersLeaseCountsFromTheEndOfALongCatchUp(t *testing.T) {
 		clock.by = time.Minute
 		q.Stats()
 		check(t, q.Delete(ctx, blocked.wantDone(t, nil).Receipt))
+	})
+}
+
+func TestATimeOfDayFollowsTheWallClockAndADurationDoesNot(t *testing.T) {
+	clock := &steppedClock{manualClock: newManualClock()}
+	q := newQueue(t, leaseq.Config{Clock: clock, Retention: time.Minute})
+	seven := clock.Now().Add(7 * time.Hour)
+	sent := send(q, "sent", leaseq.WithDeliveryTime(seven))
+	check(t, q.Reschedule(ctx, send(q, "rescheduled").ID, seven))
+	send(q, "delayed", leaseq.WithDelay(9*time.Hour))
+
+	clock.offset = -time.Hour
+	clock.jump(7 * time.Hour)
+	wantCounts(t, q, 0, 0, 3, 0)
+	sameTime(t, get(q, sent.ID).VisibleTime, seven)
+
+	clock.offset += 10 * time.Hour // the machine sleeps
+	equal(t, peekAll(q), "sent rescheduled")
+	wantErr(t, q.Delete(ctx, sent.Receipt), leaseq.ErrStaleReceipt)
+	equal(t, q.Stats().OldestActive, 0)
+}
+
+// sleepyClock is a bubble's clock, on a machine that can sleep.
+type sleepyClock struct {
+	clock.Clock
+
+	slept atomic.Int64
+}
+
+func (c *sleepyClock) Now() time.Time { return time.Now().Add(time.Duration(c.slept.Load())) }
+
+func TestABlockedReceiverNoticesASleepWithinAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := &sleepyClock{Clock: clock.New()}
+		q := newQueue(t, leaseq.Config{Clock: clock})
+		blocked := beginReceive(ctx, q)
+		send(q, "reminder", leaseq.WithDeliveryTime(clock.Now().Add(7*time.Hour)))
+		time.Sleep(time.Hour)
+		clock.slept.Store(int64(10 * time.Hour))
+		time.Sleep(time.Minute)
+		blocked.wantDone(t, nil)
 	})
 }

@@ -2,6 +2,7 @@ package leaseq_test
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -49,6 +50,7 @@ func TestBadInputNamesTheValueAndTheRangeAndChangesNothing(t *testing.T) {
 			{with(leaseq.WithDeliveryTime(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))), "9999-01-01"},
 			{with(leaseq.WithGroup(text(1025))), "group's size in bytes is 1025; it must be from 0 to 1024"},
 			{with(leaseq.WithDedupKey(text(1025))), "key's size in bytes is 1025"},
+			{with(leaseq.WithCoalesceKey(text(1025))), "coalesce key's size in bytes is 1025"},
 			{with(leaseq.WithAttributes(manyAttributes(51))), "attributes is 51; it must be from 0 to 50"},
 			{attribute("", "v"), "name's size in bytes is 0; it must be from 1 to 256"},
 			{attribute(text(257), "v"), "name's size in bytes is 257"},
@@ -160,4 +162,12 @@ func TestReconfigureReadsAConfigAsNewDoes(t *testing.T) {
 		equal(t, q.Config().Limits, newQueue(t, cfg).Config().Limits)
 		equal(t, q.Config().Limits.BatchBytes, cmp.Or(batchBytes, 1<<20))
 	}
+}
+
+func TestSeveralWithAttributesAreMergedAndTheLastValueWins(t *testing.T) {
+	q := newQueue(t, leaseq.Config{Limits: leaseq.Limits{Attributes: 3}})
+	callers := map[string]string{"tenant": "a", "traceparent": "old"}
+	send(q, "a", leaseq.WithAttributes(callers), leaseq.WithAttributes(map[string]string{"traceparent": "new"}), leaseq.WithAttributes(nil))
+	equal(t, fmt.Sprint(receive(q).Attributes, callers), "map[tenant:a traceparent:new] map[tenant:a traceparent:old]")
+	wantErr(t, errOf(q.Send(ctx, "a", leaseq.WithAttributes(callers), leaseq.WithAttributes(manyAttributes(2)))), leaseq.ErrInvalidArgument, "attributes is 4")
 }

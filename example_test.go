@@ -148,3 +148,60 @@ func ExampleFailIfFull() {
 	fmt.Println(err)
 	// Output: leaseq: queue is full: MaxMessages is 1, with 1 stored and 0 senders waiting
 }
+
+func ExampleWithCoalesceKey() {
+	q, _ := leaseq.New[string](leaseq.Config{})
+	defer q.Close()
+	ctx := context.Background()
+	reindex := func() {
+		sent, _ := q.Send(ctx, "reindex 1", leaseq.WithCoalesceKey("doc-1"), leaseq.WithGroup("doc-1"))
+		fmt.Println("merged:", sent.Duplicate)
+	}
+
+	reindex()
+	reindex() // the first has not started, so it will see this change too
+	_, _ = q.Receive(ctx)
+	reindex() // the first may have read the document already, so it runs once more
+	// Output:
+	// merged: false
+	// merged: true
+	// merged: false
+}
+
+func ExampleQueue_Retry() {
+	q, _ := leaseq.New[string](leaseq.Config{})
+	defer q.Close()
+	ctx := context.Background()
+
+	_, _ = q.Send(ctx, "call the bank")
+	d, _ := q.Receive(ctx)
+	_ = q.Retry(ctx, d.Receipt, 72*time.Hour, "closed for the weekend")
+
+	m, _ := q.Get(ctx, d.ID)
+	fmt.Println(m.State, m.DequeueCount, m.LastError)
+	// Output: Delayed 1 closed for the weekend
+}
+
+func ExampleQueue_List() {
+	q, _ := leaseq.New[int](leaseq.Config{})
+	defer q.Close()
+	ctx := context.Background()
+	for i := range 5 {
+		_, _ = q.Send(ctx, i)
+	}
+
+	for cursor := ""; ; {
+		page, next, err := q.List(ctx, leaseq.Active, cursor, 2)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(len(page), "from", page[0].Body)
+		if cursor = next; cursor == "" {
+			break
+		}
+	}
+	// Output:
+	// 2 from 0
+	// 2 from 2
+	// 1 from 4
+}

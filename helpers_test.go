@@ -188,3 +188,24 @@ func (c *manualClock) Now() time.Time       { return time.Unix(0, c.elapsed.Load
 func (c *manualClock) Since(t time.Time) time.Duration {
 	return time.Duration(c.elapsed.Load() - t.UnixNano())
 }
+
+func beginDrain(ctx context.Context, q *queue) *pending[struct{}] {
+	return begin(func() (struct{}, error) { return struct{}{}, q.Drain(ctx) })
+}
+
+// oneInEachState sends a message, named and keyed after it, into each state.
+func oneInEachState(t *testing.T, q *queue) map[leaseq.State]leaseq.ID {
+	ids := map[leaseq.State]leaseq.ID{}
+	for _, state := range []leaseq.State{leaseq.Dead, leaseq.Inactive, leaseq.Active, leaseq.Delayed} {
+		opts := []leaseq.SendOption{leaseq.WithDedupKey(state.String())}
+		if state == leaseq.Delayed {
+			opts = append(opts, leaseq.WithDelay(time.Hour))
+		}
+		ids[state] = send(q, state.String(), opts...).ID
+	}
+	check(t, q.DeadLetter(ctx, receive(q).Receipt, "bad"))
+	receive(q)
+	return ids
+}
+
+func get(q *queue, id leaseq.ID) leaseq.Message[string] { return must(q.Get(ctx, id)) }

@@ -103,7 +103,7 @@ func TestADeliveryWinsOverACancellationThatFollowsIt(t *testing.T) {
 			cancellable, cancel := context.WithCancel(ctx)
 			clock := newManualClock()
 			var q *queue
-			// The receive tells of the expiry after it has joined the line, and before it sleeps.
+			// The receive notices the expiry, which is reported after it has begun to wait.
 			q = newQueue(t, leaseq.Config{Clock: clock, Retention: time.Second, OnEvent: func(e leaseq.Event) {
 				if e.Kind == leaseq.EventExpired {
 					send(q, "served")
@@ -262,5 +262,36 @@ func TestConcurrentCallersAccountForEveryMessage(t *testing.T) {
 		if q.Stats().Totals.Lapsed == 0 {
 			t.Fatal("no lease lapsed, so the run proved little")
 		}
+	})
+}
+
+func TestDrainWaitsForActiveAndInactiveMessagesAndObeysItsContext(t *testing.T) {
+	inBubble(t, leaseq.Config{MaxDequeueCount: 1}, func(t *testing.T, q *queue) {
+		oneInEachState(t, q)
+		cancellable, cancel := context.WithCancel(ctx)
+		patient, impatient := beginDrain(ctx, q), beginDrain(cancellable, q)
+		cancel()
+		impatient.wantDone(t, context.Canceled)
+		check(t, q.Delete(ctx, receive(q).Receipt))
+		patient.wantBlocked(t)
+		time.Sleep(30 * time.Second) // the other lease lapses, and it was the last allowed
+		patient.wantDone(t, nil)
+		wantCounts(t, q, 0, 0, 1, 2)
+	})
+}
+
+func TestDrainWaitsForRetriesAndWaitEmptyForDelayedSendsToo(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(t *testing.T, q *queue) {
+		must(q.SendBatch(ctx, batchOf("dead retried")))
+		send(q, "delayed", leaseq.WithDelay(2*time.Hour))
+		drain, empty := beginDrain(ctx, q), begin(func() (struct{}, error) { return struct{}{}, q.WaitEmpty(ctx) })
+		check(t, q.DeadLetter(ctx, receive(q).Receipt, "bad"))
+		check(t, q.Retry(ctx, receive(q).Receipt, time.Hour, "down"))
+		drain.wantBlocked(t)
+		consume(t, q)
+		drain.wantDone(t, nil)
+		empty.wantBlocked(t)
+		consume(t, q)
+		empty.wantDone(t, nil)
 	})
 }

@@ -140,14 +140,18 @@ func TestHiddenMessagesAreNotInTheWay(t *testing.T) {
 	wantCounts(t, q, 0, 1, 2*n-1, 0)
 }
 
-func TestALingeringKeyDoesNotPinTheBodyThatItWasCutFrom(t *testing.T) {
+func TestStoredTextDoesNotPinTheBodyThatItWasCutFrom(t *testing.T) {
 	q := newQueue(t, leaseq.Config{DedupWindow: time.Hour})
 	before := heapInUse()
 	for i := range 200 {
 		body := strconv.Itoa(1000+i) + text(60_000)
-		cycle(t, q, body, leaseq.WithDedupKey(body[:4]))
+		key := body[:4]
+		send(q, body, leaseq.WithDedupKey(key), leaseq.WithGroup(key))
+		send(q, "stays", leaseq.WithGroup(key), leaseq.WithCoalesceKey(key), leaseq.WithAttributes(map[string]string{key: key}))
+		consume(t, q)
+		check(t, q.Retry(ctx, receive(q).Receipt, time.Hour, key))
 	}
 	if grown := heapInUse() - before; grown > 1<<20 {
-		t.Fatalf("200 keys hold %d bytes", grown)
+		t.Fatalf("200 small messages hold %d bytes", grown)
 	}
 }

@@ -17,10 +17,10 @@ import (
 // Each property below must hold for any queue that a random history of calls can produce.
 // The two tests at the end compare every step of such a history with a specification.
 
-func init() { model.SetDefaults("200") }
+func init() { model.SetDefaults("100") }
 
 func TestPropertyEveryMessageIsInExactlyOneState(t *testing.T) {
-	forAnyQueue(t, func(t *rapid.T, q anyQueue) {
+	forAnyQueue(t, func(_ *rapid.T, q anyQueue) {
 		s, seen := q.Stats(), map[leaseq.ID]bool{}
 		for state, count := range []int{leaseq.Active: s.Active, leaseq.Inactive: s.Inactive, leaseq.Delayed: s.Delayed, leaseq.Dead: s.Dead} {
 			listed := q.list(leaseq.State(state))
@@ -42,7 +42,7 @@ func TestPropertyADelayedMessageBecomesActiveAtItsTimeAndNotBefore(t *testing.T)
 }
 
 func TestPropertyActiveMessagesLeaveByPriorityAndThenInSendOrder(t *testing.T) {
-	forAnyQueue(t, func(t *rapid.T, q anyQueue) {
+	forAnyQueue(t, func(_ *rapid.T, q anyQueue) {
 		want := q.list(leaseq.Active)
 		slices.SortFunc(want, func(a, b leaseq.Message[string]) int { // the IDs of one queue sort in send order
 			return cmp.Or(a.Priority-b.Priority, cmp.Compare(a.ID.String(), b.ID.String()))

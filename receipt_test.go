@@ -88,3 +88,13 @@ func FuzzTextFormsAreKeptExactlyOrRefused(f *testing.F) {
 		equal(t, id.IsZero(), r.String() == "")
 	})
 }
+
+func TestParseIDAndParseReceiptReadTheTextForms(t *testing.T) {
+	q := newQueue(t, leaseq.Config{})
+	send(q, "a")
+	d := receive(q)
+	equal(t, must(leaseq.ParseID(d.ID.String()+"\n")), d.ID)
+	equal(t, must(leaseq.ParseReceipt(d.Receipt.String())), d.Receipt)
+	wantErr(t, errOf(leaseq.ParseID("two words")), leaseq.ErrInvalidArgument, "two words")
+	wantErr(t, errOf(leaseq.ParseReceipt("two words")), leaseq.ErrInvalidReceipt, "two words")
+}

@@ -2,6 +2,7 @@ package durable
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -331,5 +332,81 @@ func TestADeepQueueUnderRandomChurnReopensUnchanged(t *testing.T) {
 			}
 		}
 		check(q.Close())
+	})
+}
+
+func TestRetriesAPauseAndACancelledLeaseSurviveACrash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		q, _ := openWithEveryState(t, path)
+		check(q.Pause(t.Context()))
+		_, cursor, _ := q.List(t.Context(), leaseq.Delayed, "", 2)
+		rest := func(q *queue) string {
+			page, _, err := q.List(t.Context(), leaseq.Delayed, cursor, 100)
+			return fmt.Sprint(page[0].ID, len(page), err)
+		}
+		reopened := mustOpen(t, crashCopy(t, path), sampleConfig)
+		got, want := describe(reopened)+rest(reopened), describe(q)+rest(q)
+		if got != want || !strings.Contains(got, `error="it is down"`) || !strings.Contains(got, "retrying 2 paused true") {
+			t.Errorf("got\n%s\nwant\n%s", got, want)
+		}
+	})
+}
+
+func TestADeliveryTimeThatPassedInASleepIsDueAfterARestart(t *testing.T) {
+	for _, noticed := range []bool{false, true} {
+		path, before, after := newPath(t), &steppedClock{Mock: clock.NewMock()}, clock.NewMock()
+		q := mustOpen(t, path, leaseq.Config{Clock: before})
+		must(q.Send(t.Context(), "at 07:00", leaseq.WithDeliveryTime(time.Unix(7*3600, 0))))
+		must(q.Send(t.Context(), "at 11:00", leaseq.WithDeliveryTime(time.Unix(11*3600, 0))))
+		if before.step = 10 * time.Hour; noticed {
+			check(q.Reconfigure(leaseq.Config{}))
+		}
+		after.Add(11*time.Hour - 1)
+		q = mustOpen(t, crashCopy(t, path), leaseq.Config{Clock: after})
+		early := q.Stats().Active
+		after.Add(1)
+		if late := q.Stats().Active; early != 1 || late != 2 {
+			t.Errorf("%d are Active just before 11:00 and %d at it, want 1 and 2", early, late)
+		}
+	}
+}
+
+func TestRedriveAllTakesAFewCommits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const n = 100_000
+		ctx, commits := t.Context(), 0
+		cfg := leaseq.Config{MaxDequeueCount: 1, Limits: leaseq.Limits{BatchSize: n}}
+		q := must(openHooked(newPath(t), cfg, func(_ *storage.ChangeSet, commit func() error) error { commits++; return commit() }))
+		defer q.Close()
+		must(q.SendBatch(ctx, batchOf(n, "")))
+		must(q.ReceiveBatch(ctx, n))
+		time.Sleep(time.Minute)
+		check(q.Resume(ctx))
+		commits = 0
+		if redriven := must(q.RedriveAll(ctx)); redriven != n || q.Stats().Active != n || commits > 5 {
+			t.Errorf("%d were redriven in %d commits", redriven, commits)
+		}
+	})
+}
+
+func TestADeadMessageOfFormatVersion1GivesUpItsDedupKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, path, cfg, key := t.Context(), newPath(t), leaseq.Config{DedupWindow: time.Hour}, leaseq.WithDedupKey("k")
+		q := must(openHooked(path, cfg, func(c *storage.ChangeSet, commit func() error) error {
+			for i := range c.Changed { // as version 1 wrote them
+				c.Changed[i].Flags, c.KeysAdded = 0, nil
+			}
+			return commit()
+		}))
+		must(q.Send(ctx, "dead", key))
+		check(q.DeadLetter(ctx, must(q.Receive(ctx)).Receipt, "bad"))
+		for _, want := range []bool{true, true, false, true} {
+			check(q.Close())
+			if q = mustOpen(t, path, cfg); must(q.Send(ctx, "again", key)).Duplicate != want {
+				t.Errorf("at %v, Duplicate is not %t", time.Now(), want)
+			}
+			time.Sleep(30 * time.Minute)
+		}
 	})
 }

@@ -52,7 +52,7 @@ func ExampleRun() {
 	running, stop := context.WithCancel(ctx)
 	go func() {
 		defer stop()
-		_ = q.Drain(ctx)
+		_ = q.WaitEmpty(ctx)
 	}()
 
 	err = worker.Run(running, q, func(_ context.Context, m leaseq.Message[string]) error {

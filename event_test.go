@@ -2,74 +2,15 @@ package leaseq_test
 
 import (
 	"fmt"
+	"log"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/leaseq/leaseq"
 )
-
-func TestMessagesListsEachStateAndChangesNothing(t *testing.T) {
-	inBubble(t, leaseq.Config{}, func(t *testing.T, q *queue) {
-		ids := oneInEachState(t, q)
-		before := q.Stats()
-		for state := range ids {
-			equal(t, bodies(q.Messages(state)), state.String())
-		}
-		equal(t, bodies(q.Messages(99)), "")
-		equal(t, leaseq.State(99).String(), "State(99)")
-		equal(t, q.Stats(), before)
-	})
-}
-
-func TestALoopOverMessagesMayCallTheQueueAndStillEnds(t *testing.T) {
-	inBubble(t, leaseq.Config{Delay: time.Hour}, func(t *testing.T, q *queue) {
-		fill(t, q, 1000)
-		last := send(q, "removed before its turn")
-		seen := map[leaseq.ID]int{}
-		for m := range q.Messages(leaseq.Delayed) {
-			if len(seen) == 0 {
-				check(t, q.Remove(ctx, last.ID))
-			}
-			seen[m.ID]++
-			equal(t, seen[m.ID], 1)
-			check(t, q.Reschedule(ctx, m.ID, m.VisibleTime.Add(time.Hour)))
-			send(q, "new")
-		}
-		equal(t, len(seen), 1000)
-	})
-}
-
-func TestListingIsSafeBesideTraffic(t *testing.T) {
-	q := newQueue(t, leaseq.Config{})
-	fill(t, q, 10_000)
-	fill(t, q, 1000, leaseq.WithDelay(week))
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		for range 10_000 {
-			cycle(t, q, "a")
-			check(t, q.Delete(ctx, send(q, "b", leaseq.WithDelay(time.Hour)).Receipt))
-		}
-	})
-	for range 3 {
-		equal(t, strings.Count(bodies(q.Messages(leaseq.Delayed)), body64), 1000)
-		bodies(q.Messages(leaseq.Active))
-	}
-	wg.Wait()
-	check(t, q.CheckInvariants())
-}
-
-func TestOldestActiveLooksAcrossPrioritiesAndLeavesOutDelays(t *testing.T) {
-	inBubble(t, leaseq.Config{}, func(t *testing.T, q *queue) {
-		equal(t, q.Stats().OldestActive, 0)
-		send(q, "starved", leaseq.WithPriority(16), leaseq.WithDelay(time.Hour))
-		time.Sleep(time.Hour + time.Minute)
-		send(q, "urgent", leaseq.WithPriority(1))
-		equal(t, q.Stats().OldestActive, time.Minute)
-	})
-}
 
 func TestOnEventHearsEachTransitionAtItsTimeThoughNobodyPolls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -128,7 +69,7 @@ func TestStatsCanBeReadUnderALockThatOnEventTakes(t *testing.T) {
 	})
 }
 
-func TestAMessageIsAnnouncedAsDueWhenItsTurnComes(t *testing.T) {
+func TestAMessageIsReportedAsDueWhenItsGroupGetsToIt(t *testing.T) {
 	var due []leaseq.ID
 	q := newQueue(t, leaseq.Config{OnEvent: func(e leaseq.Event) {
 		if e.Kind == leaseq.EventDue {
@@ -138,4 +79,52 @@ func TestAMessageIsAnnouncedAsDueWhenItsTurnComes(t *testing.T) {
 	sent := must(q.SendBatch(ctx, batchOf("1 2 3", groupA)))
 	consume(t, q)
 	equal(t, fmt.Sprint(due), fmt.Sprint([]leaseq.ID{sent[1].ID}))
+}
+
+func TestRetriesAndSnoozesHaveEventsOfTheirOwn(t *testing.T) {
+	var heard []string
+	q := newQueue(t, leaseq.Config{OnEvent: func(e leaseq.Event) {
+		if e.Kind != leaseq.EventReceived {
+			heard = append(heard, fmt.Sprintf("%v:%.9s:%s", e.Kind, e.LastError, e.DeadReason))
+		}
+	}})
+	send(q, "a")
+	check(t, q.Retry(ctx, receive(q).Receipt, 0, "down"))
+	check(t, q.Snooze(ctx, receive(q).Receipt, 0))
+	must(q.ChangeVisibility(ctx, receive(q).Receipt, 0))
+	equal(t, strings.Join(heard, " "), "sent:: retried:down: snoozed:down: visibility_changed:down: lapsed:the lease:")
+}
+
+func TestACallIsNotHeldUpByTheEventsOfMessagesThatCameDue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const n = 20_000
+		var due atomic.Int32
+		clock := newManualClock()
+		q := newQueue(t, leaseq.Config{Clock: clock, OnEvent: func(e leaseq.Event) {
+			if e.Kind == leaseq.EventDue {
+				time.Sleep(100 * time.Microsecond)
+				due.Add(1)
+			}
+		}})
+		for _, call := range []func(){func() { consume(t, q) }, func() { send(q, "a") }} {
+			fill(t, q, n, leaseq.WithDelay(time.Second))
+			clock.jump(time.Second)
+			start := time.Now()
+			call()
+			equal(t, time.Since(start) < 10*time.Millisecond, true) // in the bubble's time
+			time.Sleep(time.Minute)
+			equal(t, due.Swap(0), n)
+		}
+	})
+}
+
+func TestAPanicInOnEventIsLoggedAndCostsNoLease(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	q := newQueue(t, leaseq.Config{OnEvent: func(leaseq.Event) { panic("in the\nhook") }})
+	cycle(t, q, "a")
+	equal(t, q.Stats().Totals.Deleted, 1)
+	equal(t, strings.Count(logged.String(), `: "in the\nhook"`), 3)
+	equal(t, strings.Contains(logged.String(), "received event") && strings.Contains(logged.String(), "event_test.go"), true)
 }
