@@ -54,7 +54,7 @@ func newQueueClock(source clock.Clock, onTimer func()) queueClock {
 	start := source.Now()
 	_, isMock := source.(*clock.Mock)
 	isReal := source == realClock
-	inBubble := isReal && start == start.Round(0) // synctest gives no monotonic readings
+	inBubble := isReal && start == start.Round(0) //nolint:staticcheck // == tells if there is a monotonic reading, and synctest gives none
 	return queueClock{
 		source: source, isReal: isReal, canStep: !isMock && !inBubble, start: start, firstOrigin: start, onTimer: onTimer,
 		origin: start, wallCheckGap: slowWallCheck, timerAt: never,

@@ -20,7 +20,7 @@ type chunk struct {
 	bitmaps []uint64 // theirs, in order
 }
 
-// Copy is called by the tree, before it changes a chunk that a snapshot shares.
+// Copy is called by the tree before it changes a chunk that a snapshot shares.
 func (c *chunk) Copy() *chunk { return &chunk{c.blocks, slices.Clone(c.bitmaps)} }
 
 func (t *bitmapTree) empty() bool { return t.tree == nil || t.tree.Len() == 0 }

@@ -16,29 +16,29 @@ func split(seq uint64) (block, bit uint64) { return seq / blockSize, 1 << (seq %
 func bitsBelow(word, bit uint64) int { return bits.OnesCount64(word & (bit - 1)) }
 
 // Table finds values by sequence number in O(1). Values lie in pages, one page
-// to a block, so that a value costs no allocation of its own. The zero Table
+// for each block, so that a value needs no allocation of its own. The zero Table
 // is empty and ready to use.
 //
 // A pointer from Get or Append is good until the next Append or Delete.
 type Table[V any] struct {
-	len     int
-	newest  *page[V]              // takes the appends; kept even when empty
-	older   Map[uint64, *page[V]] // by block; none is empty
-	recent  *page[V]              // the last one found in older
-	thinned *page[V]              // the one page that may be sparse, besides newest
-	spare   *page[V]              // empty and full-sized, for the next block
-	bounds  Timeline[struct{}]    // the pages by (bound, block), except those whose bound is Never
+	len    int
+	newest *page[V]              // takes the appends; kept even when empty
+	older  Map[uint64, *page[V]] // by block; none is empty
+	recent *page[V]              // the last one found in older
+	sparse *page[V]              // the one page that may be sparse, besides newest
+	spare  *page[V]              // empty and full-sized, for the next block
+	bounds Timeline[struct{}]    // the pages by (bound, block), except those whose bound is Never
 }
 
 type page[V any] struct {
 	block  uint64
-	placed uint64 // the numbers that have a place in values, in order
-	live   uint64 // those not deleted since; the others' places hold the zero V
+	stored uint64 // the numbers that have an element in values, in order
+	live   uint64 // those of them that are not deleted; the others' elements hold the zero V
 	values []V
 	bound  Instant // see Stamp
 }
 
-func (p *page[V]) value(bit uint64) *V { return &p.values[bitsBelow(p.placed, bit)] }
+func (p *page[V]) value(bit uint64) *V { return &p.values[bitsBelow(p.stored, bit)] }
 
 // Len returns the number of values.
 func (t *Table[V]) Len() int { return t.len }
@@ -82,20 +82,20 @@ func (t *Table[V]) All() iter.Seq2[uint64, *V] {
 func (t *Table[V]) Append(seq uint64) *V {
 	block, bit := split(seq)
 	if t.newest == nil || t.newest.block != block {
-		t.turnPage(block)
+		t.startPage(block)
 	}
 	p := t.newest
-	p.placed |= bit
+	p.stored |= bit
 	p.live |= bit
 	p.values = p.values[:len(p.values)+1]
 	t.len++
 	return &p.values[len(p.values)-1]
 }
 
-func (t *Table[V]) turnPage(block uint64) {
+func (t *Table[V]) startPage(block uint64) {
 	if p := t.newest; p != nil && p.live != 0 {
 		t.older.Set(p.block, p)
-		t.thin(p)
+		t.markSparse(p)
 	} else if p != nil {
 		t.setBound(p, Never)
 		t.spare = p
@@ -119,23 +119,23 @@ func (t *Table[V]) Delete(seq uint64) {
 	if p == t.newest {
 		return
 	}
-	t.thin(p)
+	t.markSparse(p)
 	if p.live == 0 {
 		t.setBound(p, Never)
 		t.older.Delete(block)
-		t.recent, t.thinned = nil, nil
+		t.recent, t.sparse = nil, nil
 		if cap(p.values) == blockSize {
 			t.spare = p
 		}
 	}
 }
 
-// thin notes that p may be sparse, and repacks the page noted before it if that
-// is half empty, so that a few survivors do not pin whole pages.
-// Lagging by one page means that deleting in order never repacks.
-func (t *Table[V]) thin(p *page[V]) {
-	if last := t.thinned; last != p {
-		t.thinned = p
+// markSparse notes that p may be sparse. It repacks the page that was noted before, if that
+// is half empty, so that a few survivors do not pin whole pages. Because it lags by one
+// page, deleting in order never repacks.
+func (t *Table[V]) markSparse(p *page[V]) {
+	if last := t.sparse; last != p {
+		t.sparse = p
 		if last != nil && bits.OnesCount64(last.live) <= cap(last.values)/2 {
 			t.repack(last)
 		}
@@ -151,5 +151,5 @@ func (t *Table[V]) repack(p *page[V]) {
 		clear(p.values)
 		t.spare = &page[V]{values: p.values}
 	}
-	p.placed, p.values = p.live, survivors
+	p.stored, p.values = p.live, survivors
 }

@@ -39,8 +39,8 @@ func (m Mark[V]) Before(other Mark[V]) bool {
 	return m.At < other.At || m.At == other.At && m.TieBreak < other.TieBreak
 }
 
-// Timeline is a B-tree of marks. Its first few are held beside the tree, because
-// most timelines are nearly empty and the tree allocates each time it leaves zero.
+// Timeline is a B-tree of marks. Its first few are held beside the tree, because most
+// timelines are nearly empty, and the tree allocates each time that it stops being empty.
 // The zero Timeline is empty and ready to use.
 type Timeline[V any] struct {
 	front  [frontSize]Mark[V] // front[lo:hi] is sorted, precedes rest, and is empty only if rest is
@@ -92,7 +92,7 @@ func (t *Timeline[V]) Add(m Mark[V]) {
 	t.hi++
 }
 
-// makeRoom frees the end of front, by sliding its marks down or spilling one.
+// makeRoom frees the end of front, by sliding its marks down or moving the last into the tree.
 func (t *Timeline[V]) makeRoom() {
 	if t.lo > 0 {
 		t.lo, t.hi = 0, copy(t.front[:], t.front[t.lo:t.hi])
