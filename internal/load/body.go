@@ -5,51 +5,53 @@ import (
 	"strings"
 )
 
-// A body is its ticket, as 16 letters from a to p, and then the run's filler. The
-// letters are the low and then the high halves of the ticket's bytes, which takes
-// a few instructions; package hex or base64 would cost a tenth of a queue's cycle.
+// A body is its message's key, written as 16 letters from a to p, followed by the run's filler
+// text. The first 8 letters hold the low 4 bits of each of the key's bytes, and the other 8 hold
+// the high 4 bits. This encoding takes a few instructions. Package hex or base64 would add a
+// tenth to the time of an in-memory send, receive and delete.
 const (
-	ticketSize = 16
-	lowHalves  = 0x0F0F0F0F0F0F0F0F
+	keySize    = 16
+	lowNibbles = 0x0F0F0F0F0F0F0F0F
 	eightAs    = 0x6161616161616161
 )
 
 func newFiller(bodySize int) string {
 	const letters = "abcdefghijklmnopqrstuvwxyz"
-	return strings.Repeat(letters, bodySize/len(letters)+1)[:bodySize-ticketSize]
+	return strings.Repeat(letters, bodySize/len(letters)+1)[:bodySize-keySize]
 }
 
-// A press makes bodies. It cuts small ones from a shared sheet, so that the
-// allocations that a run reports are the queue's.
-type press struct {
+// A bodyBuilder makes message bodies. It slices small ones out of a shared chunk of memory, so
+// that the allocations that a run reports are almost all the queue's.
+type bodyBuilder struct {
 	filler string
-	sheet  strings.Builder
+	chunk  strings.Builder
 }
 
-func (p *press) body(t ticket) string {
-	const sheetSize = 4096
-	if size := ticketSize + len(p.filler); p.sheet.Cap()-p.sheet.Len() < size {
-		p.sheet.Reset()
-		p.sheet.Grow(max(size, sheetSize))
+func (b *bodyBuilder) body(key messageKey) string {
+	const chunkSize = 4096
+	if size := keySize + len(b.filler); b.chunk.Cap()-b.chunk.Len() < size {
+		b.chunk.Reset()
+		b.chunk.Grow(max(size, chunkSize))
 	}
-	var text [ticketSize]byte
-	bits := t.number<<producerBits | uint64(t.producer)
-	binary.LittleEndian.PutUint64(text[:], bits&lowHalves+eightAs)
-	binary.LittleEndian.PutUint64(text[8:], bits>>4&lowHalves+eightAs)
-	start := p.sheet.Len()
-	p.sheet.Write(text[:])
-	p.sheet.WriteString(p.filler)
-	return p.sheet.String()[start:]
+	var text [keySize]byte
+	bits := key.number<<producerBits | uint64(key.producer)
+	binary.LittleEndian.PutUint64(text[:], bits&lowNibbles+eightAs)
+	binary.LittleEndian.PutUint64(text[8:], bits>>4&lowNibbles+eightAs)
+	start := b.chunk.Len()
+	b.chunk.Write(text[:])
+	b.chunk.WriteString(b.filler)
+	return b.chunk.String()[start:]
 }
 
-// ticketOf reports false for a body that no press with this filler made.
-func ticketOf(body, filler string) (ticket, bool) {
-	if len(body) < ticketSize || body[ticketSize:] != filler {
-		return ticket{}, false
+// parseKey returns the key in a body. It returns false if no bodyBuilder with this filler could
+// have made the body.
+func parseKey(body, filler string) (messageKey, bool) {
+	if len(body) < keySize || body[keySize:] != filler {
+		return messageKey{}, false
 	}
 	low := binary.LittleEndian.Uint64([]byte(body[:8])) - eightAs
-	high := binary.LittleEndian.Uint64([]byte(body[8:ticketSize])) - eightAs
+	high := binary.LittleEndian.Uint64([]byte(body[8:keySize])) - eightAs
 	bits := high<<4 | low
-	t := ticket{producer: int(bits % (1 << producerBits)), number: bits >> producerBits}
-	return t, (low|high)&^lowHalves == 0 && t.number != 0
+	key := messageKey{producer: int(bits % (1 << producerBits)), number: bits >> producerBits}
+	return key, (low|high)&^lowNibbles == 0 && key.number != 0
 }

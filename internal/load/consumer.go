@@ -11,7 +11,7 @@ import (
 
 type delivery = leaseq.Delivery[string]
 
-// A consumer is one receiving goroutine. The slices are for one batch.
+// A consumer is one receiving goroutine. It reuses its slices for each batch.
 type consumer struct {
 	*run
 	latency  recorder
@@ -33,23 +33,24 @@ func (r *run) consume(ctx context.Context) error {
 		} else if ctx.Err() != nil {
 			return nil
 		}
-		if ignoring(leaseq.ErrEmpty, err) != nil {
+		if ignoreError(leaseq.ErrEmpty, err) != nil {
 			return err
 		}
 	}
 }
 
-// sweep takes what the consumers left behind, such as a duplicate of the last message.
-func (r *run) sweep() error {
+// receiveLeftovers handles any messages that are still in the queue after the consumers have
+// stopped, such as a duplicate of the last message.
+func (r *run) receiveLeftovers() error {
 	c := r.newConsumer()
 	defer c.latency.flush()
-	for range r.Backlog { // a bound, for a queue whose deletes do nothing
-		batch, err := r.queue.ReceiveBatch(r.calls, r.ReceiveBatch(), leaseq.WithWait(0))
+	for range r.Backlog { // bounded, in case the queue's deletes have no effect
+		batch, err := r.queue.ReceiveBatch(r.callCtx, r.ReceiveBatch(), leaseq.WithWait(0))
 		if err == nil {
 			err = c.handle(batch)
 		}
 		if err != nil {
-			return ignoring(leaseq.ErrEmpty, err)
+			return ignoreError(leaseq.ErrEmpty, err)
 		}
 	}
 	return nil
@@ -80,7 +81,7 @@ func (c *consumer) handle(batch []delivery) error {
 			continue
 		}
 		c.failures.Add(1)
-		if _, err := c.queue.ChangeVisibility(c.calls, d.Receipt, 0); ignoring(leaseq.ErrStaleReceipt, err) != nil {
+		if _, err := c.queue.ChangeVisibility(c.callCtx, d.Receipt, 0); ignoreError(leaseq.ErrStaleReceipt, err) != nil {
 			return err
 		}
 	}
@@ -88,20 +89,21 @@ func (c *consumer) handle(batch []delivery) error {
 		return err
 	}
 	for _, body := range c.bodies {
-		c.account(body, received)
+		c.recordHandled(body, received)
 	}
 	return nil
 }
 
-// delete lets a stale receipt pass: its message comes back, and counts as a duplicate.
+// delete deletes the messages of the current batch. It ignores a stale receipt, because that
+// message will be delivered again and counted as a duplicate.
 func (c *consumer) delete() error {
 	switch {
 	case len(c.receipts) == 0:
 		return nil
 	case len(c.receipts) == 1 && c.Batch == 1:
-		return ignoring(leaseq.ErrStaleReceipt, c.queue.Delete(c.calls, c.receipts[0]))
+		return ignoreError(leaseq.ErrStaleReceipt, c.queue.Delete(c.callCtx, c.receipts[0]))
 	}
-	err := c.queue.DeleteBatch(c.calls, c.receipts)
+	err := c.queue.DeleteBatch(c.callCtx, c.receipts)
 	if err == nil {
 		return nil
 	}
@@ -110,31 +112,31 @@ func (c *consumer) delete() error {
 		return err
 	}
 	for _, failure := range partial.Errs {
-		if ignoring(leaseq.ErrStaleReceipt, failure) != nil {
+		if ignoreError(leaseq.ErrStaleReceipt, failure) != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *consumer) account(body string, received time.Duration) {
-	t, ok := ticketOf(body, c.filler)
-	if !ok || t.producer >= len(c.ledgers) {
+func (c *consumer) recordHandled(body string, received time.Duration) {
+	key, ok := parseKey(body, c.filler)
+	if !ok || key.producer >= len(c.trackers) {
 		c.corrupt.Add(1)
 		return
 	}
-	switch due, open := c.ledgers[t.producer].close(t.number); {
-	case !open:
+	switch due, pending := c.trackers[key.producer].remove(key.number); {
+	case !pending:
 		c.duplicates.Add(1)
 	case !c.sampled:
 		c.latency.record(received - due)
 	case due != untimed:
-		c.latency.record(c.now() - due) // only the ticket told that this one is timed
+		c.latency.record(c.now() - due) // the clock was not read at the receive, so read it now
 	}
 }
 
-func ignoring(harmless, err error) error {
-	if err == nil || errors.Is(err, harmless) {
+func ignoreError(ignored, err error) error {
+	if err == nil || errors.Is(err, ignored) {
 		return nil
 	}
 	return err

@@ -13,19 +13,19 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// steady sends 1,000 messages.
+// steady is a workload that sends 1,000 messages in one second.
 var steady = Config{Producers: 2, Consumers: 3, Duration: time.Second, BodySize: 40, Batch: 1, Priorities: 1, Rate: 1000}
 
 type queue = *leaseq.Queue[string]
 
-// A meddler is a queue whose nth Send, from 1, goes through a function.
-type meddler struct {
+// An interceptedQueue passes each Send to a function, with its number counted from 1.
+type interceptedQueue struct {
 	queue
 	sends atomic.Int64
 	send  func(n int64, body string, store func(string) error) error
 }
 
-func (m *meddler) Send(ctx context.Context, body string, opts ...leaseq.SendOption) (leaseq.Sent, error) {
+func (m *interceptedQueue) Send(ctx context.Context, body string, opts ...leaseq.SendOption) (leaseq.Sent, error) {
 	return leaseq.Sent{}, m.send(m.sends.Add(1), body, func(body string) error {
 		_, err := m.queue.Send(ctx, body, opts...)
 		return err
@@ -53,7 +53,7 @@ func mustRun(ctx context.Context, t testing.TB, q leaseq.Interface[string], cfg 
 
 // withSend runs the steady workload, with the nth Send replaced.
 func withSend(t *testing.T, n int64, send func(body string, store func(string) error) error) (Result, error) {
-	return Run(t.Context(), &meddler{queue: newQueue(t, steady, nil), send: func(i int64, body string, store func(string) error) error {
+	return Run(t.Context(), &interceptedQueue{queue: newQueue(t, steady, nil), send: func(i int64, body string, store func(string) error) error {
 		if i == n {
 			return send(body, store)
 		}
@@ -68,7 +68,7 @@ func expect(t *testing.T, holds bool, r Result) {
 	}
 }
 
-func TestTheAccountsAgreeWithTheQueuesOwn(t *testing.T) {
+func TestTheCountsMatchTheQueuesTotals(t *testing.T) {
 	for _, batch := range []int{1, 10} {
 		synctest.Test(t, func(t *testing.T) {
 			cfg := steady
@@ -82,7 +82,7 @@ func TestTheAccountsAgreeWithTheQueuesOwn(t *testing.T) {
 	}
 }
 
-func TestFlatOutTheBacklogIsBoundedAndTheConsumersSetThePace(t *testing.T) {
+func TestWithoutARateTheBacklogIsBoundedAndTheConsumersSetTheThroughput(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := steady
 		cfg.Rate, cfg.Backlog, cfg.HandlerTime, cfg.Priorities = 0, 51, time.Millisecond, 4
@@ -117,7 +117,7 @@ func TestAChangedBodyIsCorruptAndFailsTheRun(t *testing.T) {
 	for _, change := range []func(string) string{
 		func(body string) string { return body[:len(body)-1] + "!" },
 		func(body string) string { return body[:3] },
-		func(body string) string { return strings.Repeat("z", ticketSize) + body[ticketSize:] },
+		func(body string) string { return strings.Repeat("z", keySize) + body[keySize:] },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r, err := withSend(t, 7, func(body string, store func(string) error) error { return store(change(body)) })
@@ -133,7 +133,7 @@ func TestAFailedCallEndsTheRunAndLosesNothing(t *testing.T) {
 	})
 }
 
-func TestAStallShowsInEveryMessageThatItHeldUp(t *testing.T) {
+func TestAStallAddsToTheLatencyOfEveryMessageThatItDelays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, err := withSend(t, 1, func(body string, store func(string) error) error {
 			time.Sleep(500 * time.Millisecond)
@@ -154,7 +154,7 @@ func TestAMessagesOwnDelayIsNeitherLatencyNorLoss(t *testing.T) {
 	})
 }
 
-func TestAnInterruptEndsTheRunSoonAndCallsNothingLost(t *testing.T) {
+func TestAnInterruptEndsTheRunSoonAndCountsNothingAsLost(t *testing.T) {
 	for _, delay := range []time.Duration{0, time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
 			cfg := steady
@@ -170,21 +170,21 @@ func TestAnInterruptEndsTheRunSoonAndCallsNothingLost(t *testing.T) {
 	}
 }
 
-func TestALedgerReusesItsEntriesAroundOneThatStaysOpen(t *testing.T) {
-	l := newLedger(2)
-	stuck, previous := l.open(time.Hour), uint64(1<<40)
+func TestATrackerReusesItsEntriesAroundOneThatStaysPending(t *testing.T) {
+	tr := newTracker(2)
+	stuck, previous := tr.add(time.Hour), uint64(1<<40)
 	for i := range time.Duration(100) {
-		number := l.open(i)
-		if _, open := l.close(previous); open || l.hasRoom(1) {
-			t.Fatalf("round %d: a closed ticket is open, or a full ledger has room", i)
+		number := tr.add(i)
+		if _, pending := tr.remove(previous); pending || tr.hasRoom(1) {
+			t.Fatalf("round %d: a handled message is pending, or a full tracker has room", i)
 		}
-		if due, open := l.close(number); !open || due != i || !l.hasRoom(1) {
-			t.Fatalf("round %d: close gave %v, %v", i, due, open)
+		if due, pending := tr.remove(number); !pending || due != i || !tr.hasRoom(1) {
+			t.Fatalf("round %d: remove gave %v, %v", i, due, pending)
 		}
 		previous = number
 	}
-	if due, open := l.close(stuck); !open || due != time.Hour {
-		t.Errorf("the first ticket gave %v, %v", due, open)
+	if due, pending := tr.remove(stuck); !pending || due != time.Hour {
+		t.Errorf("the first message gave %v, %v", due, pending)
 	}
 }
 
@@ -192,7 +192,7 @@ func TestSamplingTimesSomeMessagesAndAccountsForAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := steady
 		cfg.Rate, cfg.InMemory = 0, true
-		r := mustRun(t.Context(), t, &meddler{queue: newQueue(t, cfg, nil), send: func(_ int64, body string, store func(string) error) error {
+		r := mustRun(t.Context(), t, &interceptedQueue{queue: newQueue(t, cfg, nil), send: func(_ int64, body string, store func(string) error) error {
 			time.Sleep(time.Millisecond)
 			return store(body)
 		}}, cfg)
@@ -201,47 +201,47 @@ func TestSamplingTimesSomeMessagesAndAccountsForAll(t *testing.T) {
 	})
 }
 
-func TestATicketSurvivesItsBody(t *testing.T) {
-	p := press{filler: newFiller(ticketSize)}
-	for _, want := range []ticket{{0, 1}, {9999, 0x123456789ABCD}, {1<<producerBits - 1, 1<<(64-producerBits) - 1}} {
-		if got, ok := ticketOf(p.body(want), p.filler); !ok || got != want {
+func TestAKeyCanBeParsedFromItsBody(t *testing.T) {
+	p := bodyBuilder{filler: newFiller(keySize)}
+	for _, want := range []messageKey{{0, 1}, {9999, 0x123456789ABCD}, {1<<producerBits - 1, 1<<(64-producerBits) - 1}} {
+		if got, ok := parseKey(p.body(want), p.filler); !ok || got != want {
 			t.Errorf("got %v, %v; want %v", got, ok, want)
 		}
 	}
 }
 
-// An echo gives back the last body sent, and does nothing else.
-type echo struct {
+// An echoQueue delivers the last body that was sent, and does nothing else.
+type echoQueue struct {
 	queue
 	body string
 }
 
-func (e *echo) Send(_ context.Context, body string, _ ...leaseq.SendOption) (leaseq.Sent, error) {
+func (e *echoQueue) Send(_ context.Context, body string, _ ...leaseq.SendOption) (leaseq.Sent, error) {
 	e.body = body
 	return leaseq.Sent{}, nil
 }
 
-func (e *echo) Receive(context.Context, ...leaseq.ReceiveOption) (d delivery, _ error) {
+func (e *echoQueue) Receive(context.Context, ...leaseq.ReceiveOption) (d delivery, _ error) {
 	d.Body = e.body
 	return d, nil
 }
 
-func (*echo) Delete(context.Context, leaseq.Receipt) error { return nil }
+func (*echoQueue) Delete(context.Context, leaseq.Receipt) error { return nil }
 
-// An op is the generator's own work for one message.
+// BenchmarkOverhead measures the load generator's own work for one message.
 func BenchmarkOverhead(b *testing.B) {
-	r := newRun(new(echo), Config{Producers: 1, BodySize: 64, Batch: 1, InMemory: true})
+	r := newRun(new(echoQueue), Config{Producers: 1, BodySize: 64, Batch: 1, InMemory: true})
 	r.start = time.Now()
 	p, c := r.newProducer(0), r.newConsumer()
 	for b.Loop() {
-		intended, _ := p.awaitTurn(0)
+		intended, _ := p.awaitSendTime(0)
 		_ = p.send(intended)
-		batch, _ := c.receive(r.calls)
+		batch, _ := c.receive(r.callCtx)
 		_ = c.handle(batch)
 	}
 }
 
-func TestAQueueThatKeepsUpIsToldFromOneThatDoesNot(t *testing.T) {
+func TestTheResultSaysWhetherTheConsumersKeptUp(t *testing.T) {
 	for _, c := range []struct {
 		consumers            int
 		duration             time.Duration

@@ -11,17 +11,17 @@ import (
 // A producer is one sending goroutine.
 type producer struct {
 	*run
-	index  int
-	ledger *ledger
-	press  press
-	lag    recorder
-	batch  []leaseq.Outgoing[string]
+	index       int
+	tracker     *tracker
+	bodyBuilder bodyBuilder
+	lag         recorder
+	batch       []leaseq.Outgoing[string]
 }
 
 func (r *run) newProducer(index int) *producer {
 	return &producer{
-		run: r, index: index, ledger: r.ledgers[index],
-		press: press{filler: r.filler}, lag: recorder{into: r.lag},
+		run: r, index: index, tracker: r.trackers[index],
+		bodyBuilder: bodyBuilder{filler: r.filler}, lag: recorder{into: r.lag},
 		batch: make([]leaseq.Outgoing[string], r.Batch),
 	}
 }
@@ -30,22 +30,22 @@ func (r *run) newProducer(index int) *producer {
 func (r *run) produce(index int) error {
 	p := r.newProducer(index)
 	defer p.lag.flush()
-	for turn := int64(index); !r.draining.Load(); turn += int64(r.Producers) {
-		intended, ok := p.awaitTurn(turn)
+	for batchNumber := int64(index); !r.draining.Load(); batchNumber += int64(r.Producers) {
+		intended, ok := p.awaitSendTime(batchNumber)
 		if !ok {
 			break
 		}
 		if err := p.send(intended); err != nil {
-			p.ledger.opened.Add(-int64(r.Batch)) // the queue has not promised to keep these
+			p.tracker.sent.Add(-int64(r.Batch)) // the send failed, so these must not count as lost
 			return err
 		}
 	}
 	return nil
 }
 
-// awaitTurn waits until the run's nth batch may go, and returns the time from
-// which its latency counts. It reports false if the sending is over.
-func (p *producer) awaitTurn(n int64) (time.Duration, bool) {
+// awaitSendTime waits until the run's nth batch may be sent, and returns the time from which its
+// latency is measured. It returns false if the sending phase is over.
+func (p *producer) awaitSendTime(n int64) (time.Duration, bool) {
 	if p.Rate == 0 {
 		ok := p.awaitRoom()
 		if p.sampled && rand.N(sampleOneIn) != 0 {
@@ -70,11 +70,11 @@ func (p *producer) awaitTurn(n int64) (time.Duration, bool) {
 }
 
 func (p *producer) awaitRoom() bool {
-	if p.ledger.hasRoom(p.Batch) {
+	if p.tracker.hasRoom(p.Batch) {
 		return true
 	}
 	p.backlogFull.Store(true)
-	return p.ledger.awaitRoom(p.Batch, p.drain)
+	return p.tracker.awaitRoom(p.Batch, p.drainStarted)
 }
 
 func (p *producer) send(intended time.Duration) (err error) {
@@ -90,12 +90,12 @@ func (p *producer) send(intended time.Duration) (err error) {
 		if p.Priorities > 1 {
 			m.Options = append(m.Options, leaseq.WithPriority(1+rand.N(p.Priorities)))
 		}
-		m.Body = p.press.body(ticket{p.index, p.ledger.open(intended + delay)})
+		m.Body = p.bodyBuilder.body(messageKey{p.index, p.tracker.add(intended + delay)})
 	}
 	if p.Batch == 1 {
-		_, err = p.queue.Send(p.calls, p.batch[0].Body, p.batch[0].Options...)
+		_, err = p.queue.Send(p.callCtx, p.batch[0].Body, p.batch[0].Options...)
 	} else {
-		_, err = p.queue.SendBatch(p.calls, p.batch)
+		_, err = p.queue.SendBatch(p.callCtx, p.batch)
 	}
 	return err
 }

@@ -15,41 +15,43 @@ type Progress struct {
 // Result is what a run measured. Sent = Handled + Lost + Unfinished.
 type Result struct {
 	Config      Config        `json:"config"`     // with its Backlog filled in
-	Elapsed     time.Duration `json:"elapsed_ns"` // of the sending
+	Elapsed     time.Duration `json:"elapsed_ns"` // of the sending phase
 	Interrupted bool          `json:"interrupted"`
 
-	// Messages a second while the sending lasted. Throughput leaves out the warm-up:
-	// the longest delay and a batch's handler time.
+	// Both are in messages a second, over the sending phase. Throughput leaves out the warm-up,
+	// which is the longest delay plus a batch's handler time.
 	SendRate   float64 `json:"sent_per_second"`
 	Throughput float64 `json:"handled_per_second"`
 
 	// TooShort means that the warm-up took over half of the run, so Throughput is too low.
 	TooShort bool `json:"too_short"`
-	// FellBehind means that more was left at the end of the sending than delays and running
-	// handlers explain. The rest is drained with no handler time, so Latency is too low.
+	// FellBehind means that the backlog at the end of the sending phase was larger than delays
+	// and running handlers can explain. That backlog is drained with no handler time, so Latency
+	// is too low.
 	FellBehind bool `json:"fell_behind"`
 
-	// Latency runs from when a message was meant to be receivable, which is its
-	// send or intended send plus its delay, to the receive that led to its delete.
+	// Latency is measured from when a message should have become receivable to the receive that
+	// led to its delete. The start is the send time, or the intended send time if Rate is set,
+	// plus the delay.
 	Latency Percentiles `json:"latency"`
-	// SendLag, at a fixed rate, is how late each send began. Latency includes it.
+	// SendLag is how late each send began, if Rate is set. Latency includes it.
 	SendLag Percentiles `json:"send_lag"`
-	// BacklogFull means that the limit on the backlog held a producer back.
+	// BacklogFull means that a producer had to wait because the backlog was at its limit.
 	BacklogFull bool `json:"backlog_full"`
 
 	Sent       int64 `json:"sent"`
-	Handled    int64 `json:"handled"`    // each message once
-	Failures   int64 `json:"failures"`   // deliveries handed back on purpose
+	Handled    int64 `json:"handled"`    // counts each message once
+	Failures   int64 `json:"failures"`   // deliveries that were failed on purpose
 	Duplicates int64 `json:"duplicates"` // deliveries of a message already handled
 	Corrupt    int64 `json:"corrupt"`    // deliveries whose body was never sent
-	Lost       int64 `json:"lost"`       // never came, though the run waited out every delay and lease
-	Unfinished int64 `json:"unfinished"` // had not come when an error or an interrupt ended the wait
+	Lost       int64 `json:"lost"`       // never arrived, although every delay and lease had ended
+	Unfinished int64 `json:"unfinished"` // had not arrived when an error or an interrupt ended the wait
 
 	Memory Memory `json:"memory"`
 }
 
-// verdict returns an error if the queue broke its promise.
-func (r *Result) verdict() error {
+// integrityError returns an error if the queue lost or corrupted a message.
+func (r *Result) integrityError() error {
 	if r.Lost > 0 || r.Corrupt > 0 {
 		return fmt.Errorf("of %d messages sent, %d were lost and %d came back corrupt", r.Sent, r.Lost, r.Corrupt)
 	}

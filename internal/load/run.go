@@ -12,88 +12,90 @@ import (
 )
 
 const (
-	tick           = 100 * time.Millisecond
-	interruptGrace = 2 * time.Second // to drain after an interrupt
+	pollInterval   = 100 * time.Millisecond
+	interruptGrace = 2 * time.Second // how long the drain may go on after an interrupt
 	sampleOneIn    = 16
 	smallBody      = 4096            // bytes; a larger one costs far more than reading the clock
-	lossMargin     = 5 * time.Second // beyond every delay and lease, before a message is lost
+	lossMargin     = 5 * time.Second // extra wait after every delay and lease, before a message counts as lost
 )
 
 // A run is the state of one call of Run.
 type run struct {
 	Config
-	queue   leaseq.Interface[string]
-	start   time.Time
-	filler  string
-	sampled bool      // only some messages are timed: see Config.InMemory
-	ledgers []*ledger // one for each producer
+	queue    leaseq.Interface[string]
+	start    time.Time
+	filler   string
+	sampled  bool       // only some messages are timed: see Config.InMemory
+	trackers []*tracker // one for each producer
 
-	// calls outlasts an interrupt, which would leave the outcome of a send unknown.
-	// It ends with the first error as its cause, or with errGaveUp.
-	calls context.Context
-	abort context.CancelCauseFunc
+	// callCtx is the context for calls to the queue. An interrupt does not cancel it, because
+	// that would leave the outcome of a send unknown. Its cause is the run's first error, or
+	// errDrainAbandoned.
+	callCtx context.Context
+	abort   context.CancelCauseFunc
 
-	drain    chan struct{} // closed when the sending is over
-	draining atomic.Bool   // the same, and cheaper to poll
+	drainStarted chan struct{} // closed when the sending phase ends
+	draining     atomic.Bool   // set at the same time, and cheaper to poll
 
 	latency, lag *histogram
 
-	_                             cacheLine // what follows is written during the run
-	gauge                         gauge
+	_                             cacheLine // the fields below are written during the run
+	memorySampler                 memorySampler
 	backlogFull                   atomic.Bool
 	failures, duplicates, corrupt atomic.Int64
 }
 
-var errGaveUp = errors.New("gave up waiting")
+var errDrainAbandoned = errors.New("the drain was abandoned after an interrupt")
 
-// Run puts cfg's workload through q, which must be empty, unused by anyone else,
-// and set up for [Config.Lease] and [Config.ReceiveBatch]. If ctx ends, it stops
-// early. It returns an error if a call failed or a message was lost or corrupt,
-// and the Result is good even then, unless cfg fails [Config.Check].
+// Run runs cfg's workload against q, and stops early if ctx ends. The queue must be empty, have
+// no other users, and be configured for [Config.Lease] and [Config.ReceiveBatch].
+//
+// Run returns an error if a call to the queue failed, or if a message was lost or corrupt. The
+// Result is valid even then, unless cfg fails [Config.Check].
 func Run(ctx context.Context, q leaseq.Interface[string], cfg Config) (Result, error) {
 	if err := cfg.Check(); err != nil {
 		return Result{}, err
 	}
 	r := newRun(q, cfg)
-	r.calls, r.abort = context.WithCancelCause(context.WithoutCancel(ctx))
+	r.callCtx, r.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer r.abort(nil)
-	receiving, stopReceiving := context.WithCancel(r.calls)
+	receiving, stopReceiving := context.WithCancel(r.callCtx)
 	defer stopReceiving()
-	r.gauge.sample()
-	allocsBefore := r.gauge.allocs
+	r.memorySampler.sample()
+	allocsBefore := r.memorySampler.allocs
 
 	r.start = time.Now()
-	consumed := r.spawn(cfg.Consumers, func(int) error { return r.consume(receiving) })
-	produced := r.spawn(cfg.Producers, r.produce)
+	consumersDone := r.spawn(cfg.Consumers, func(int) error { return r.consume(receiving) })
+	producersDone := r.spawn(cfg.Producers, r.produce)
 	warm, sending := r.watchSending(ctx)
 	r.draining.Store(true)
-	close(r.drain)
-	waitedOut := r.watchDrain(ctx, produced)
+	close(r.drainStarted)
+	timedOut := r.watchDrain(ctx, producersDone)
 	stopReceiving()
-	<-produced
-	<-consumed
-	if r.calls.Err() == nil && ctx.Err() == nil {
-		r.check(r.sweep()) // which also shows that the queue still answers
+	<-producersDone
+	<-consumersDone
+	if r.callCtx.Err() == nil && ctx.Err() == nil {
+		r.abortOnError(r.receiveLeftovers()) // this also checks that the queue still responds
 	}
 
 	result := r.result(warm, sending, allocsBefore)
 	result.Interrupted = ctx.Err() != nil
-	err := ignoring(errGaveUp, context.Cause(r.calls))
-	if waitedOut && err == nil {
+	err := ignoreError(errDrainAbandoned, context.Cause(r.callCtx))
+	if timedOut && err == nil {
 		result.Lost, result.Unfinished = result.Unfinished, 0
 	}
-	return result, cmp.Or(err, result.verdict())
+	return result, cmp.Or(err, result.integrityError())
 }
 
 func newRun(q leaseq.Interface[string], cfg Config) *run {
 	cfg.Backlog, cfg.DelayStep = cfg.backlog(), cmp.Or(cfg.DelayStep, 1)
 	r := &run{
 		Config: cfg, queue: q, filler: newFiller(cfg.BodySize),
-		drain: make(chan struct{}), latency: newHistogram(), lag: newHistogram(),
+		drainStarted: make(chan struct{}), latency: newHistogram(), lag: newHistogram(),
 	}
 	r.sampled = cfg.InMemory && cfg.BodySize <= smallBody && cfg.Batch == 1 && cfg.Rate == 0 && cfg.Delay == 0 && cfg.HandlerTime == 0
 	for i := range cfg.Producers {
-		r.ledgers = append(r.ledgers, newLedger((cfg.Backlog+i)/cfg.Producers)) // these add up to Backlog
+		r.trackers = append(r.trackers, newTracker((cfg.Backlog+i)/cfg.Producers)) // these add up to Backlog
 	}
 	return r
 }
@@ -102,7 +104,7 @@ func newRun(q leaseq.Interface[string], cfg Config) *run {
 func (r *run) spawn(n int, work func(index int) error) <-chan struct{} {
 	var wg sync.WaitGroup
 	for i := range n {
-		wg.Go(func() { r.check(work(i)) })
+		wg.Go(func() { r.abortOnError(work(i)) })
 	}
 	done := make(chan struct{})
 	go func() {
@@ -112,23 +114,23 @@ func (r *run) spawn(n int, work func(index int) error) <-chan struct{} {
 	return done
 }
 
-func (r *run) check(err error) {
+func (r *run) abortOnError(err error) {
 	if err != nil {
 		r.abort(err)
 	}
 }
 
-// watchSending returns the states at the end of the warm-up, or zero if there was none,
-// and at the end of the sending.
+// watchSending waits for the sending phase to end. It returns the progress at the end of the
+// warm-up (zero if there was none) and at the end of the phase.
 func (r *run) watchSending(ctx context.Context) (warm, end Progress) {
 	for {
 		select {
-		case <-time.After(min(tick, r.Duration-r.now())):
+		case <-time.After(min(pollInterval, r.Duration-r.now())):
 		case <-ctx.Done():
-		case <-r.calls.Done():
+		case <-r.callCtx.Done():
 		}
 		p := r.observe()
-		if p.Elapsed >= r.Duration || ctx.Err() != nil || r.calls.Err() != nil {
+		if p.Elapsed >= r.Duration || ctx.Err() != nil || r.callCtx.Err() != nil {
 			return warm, p
 		}
 		if warm.Elapsed == 0 && r.warmUp() > 0 && p.Elapsed >= r.warmUp() {
@@ -137,15 +139,16 @@ func (r *run) watchSending(ctx context.Context) (warm, end Progress) {
 	}
 }
 
-// watchDrain waits for the backlog, and reports whether what remains of it is lost.
-func (r *run) watchDrain(ctx context.Context, produced <-chan struct{}) bool {
+// watchDrain waits for the backlog to be handled. It returns true if it timed out, which means
+// that the remaining messages are lost.
+func (r *run) watchDrain(ctx context.Context, producersDone <-chan struct{}) bool {
 	var (
 		handled     int64
 		quietSince  time.Duration // the last delivery, or the end of the last delay
 		interrupted time.Duration
 	)
-	for r.calls.Err() == nil {
-		sending := !isClosed(produced) // before the counts, so that they are final if it is false
+	for r.callCtx.Err() == nil {
+		sending := !isClosed(producersDone) // read first: if it is false, the Sent count below is final
 		p := r.observe()
 		if ctx.Err() == nil || interrupted == 0 {
 			interrupted = p.Elapsed
@@ -154,16 +157,16 @@ func (r *run) watchDrain(ctx context.Context, produced <-chan struct{}) bool {
 		case !sending && p.Handled >= p.Sent:
 			return false
 		case p.Elapsed-interrupted >= interruptGrace:
-			r.abort(errGaveUp)
+			r.abort(errDrainAbandoned)
 		case sending || quietSince == 0:
-			quietSince = p.Elapsed + tick + r.Delay + r.DelayStep
+			quietSince = p.Elapsed + pollInterval + r.Delay + r.DelayStep
 		case p.Handled > handled:
 			quietSince = max(quietSince, p.Elapsed)
 		case p.Elapsed > quietSince+r.Lease()+lossMargin:
 			return true
 		}
 		handled = p.Handled
-		time.Sleep(tick)
+		time.Sleep(pollInterval)
 	}
 	return false
 }
@@ -179,7 +182,7 @@ func isClosed(c <-chan struct{}) bool {
 
 // observe samples the memory and reports the progress.
 func (r *run) observe() Progress {
-	r.gauge.sample()
+	r.memorySampler.sample()
 	p := r.progress()
 	if r.OnProgress != nil {
 		r.OnProgress(p)
@@ -189,36 +192,36 @@ func (r *run) observe() Progress {
 
 func (r *run) progress() Progress {
 	p := Progress{Elapsed: r.now(), Draining: r.draining.Load()}
-	for _, l := range r.ledgers {
-		handled := l.closed.Load()
-		// A send that failed may have stored its messages all the same.
-		p.Handled, p.Sent = p.Handled+handled, p.Sent+max(l.opened.Load(), handled)
+	for _, t := range r.trackers {
+		handled := t.handled.Load()
+		// A send that failed may still have stored its messages.
+		p.Handled, p.Sent = p.Handled+handled, p.Sent+max(t.sent.Load(), handled)
 	}
 	return p
 }
 
 func (r *run) result(warm, sending Progress, allocsBefore uint64) Result {
-	r.gauge.sample()
+	r.memorySampler.sample()
 	end := r.progress()
-	r.gauge.AllocsPerMessage = float64(r.gauge.allocs-allocsBefore) / float64(max(1, end.Sent))
+	r.memorySampler.AllocsPerMessage = float64(r.memorySampler.allocs-allocsBefore) / float64(max(1, end.Sent))
 	sendRate := float64(sending.Sent) / max(sending.Elapsed, 1).Seconds()
-	// What a queue that keeps up has on hand, with a twentieth of the run to spare.
-	stay := r.warmUp().Seconds()/(1-r.FailureRate) + sending.Elapsed.Seconds()/20
-	onHand := sendRate*stay + float64((r.Producers+r.Consumers)*r.Batch)
+	// Estimate the backlog of a queue that keeps up, with a margin of a twentieth of the run.
+	secondsInQueue := r.warmUp().Seconds()/(1-r.FailureRate) + sending.Elapsed.Seconds()/20
+	expectedBacklog := sendRate*secondsInQueue + float64((r.Producers+r.Consumers)*r.Batch)
 	return Result{
 		Config: r.Config, Elapsed: sending.Elapsed,
 		SendRate: sendRate, Throughput: float64(sending.Handled-warm.Handled) / max(sending.Elapsed-warm.Elapsed, 1).Seconds(),
-		TooShort: sending.Elapsed < 2*r.warmUp(), FellBehind: float64(sending.Sent-sending.Handled) > onHand,
+		TooShort: sending.Elapsed < 2*r.warmUp(), FellBehind: float64(sending.Sent-sending.Handled) > expectedBacklog,
 		Latency: r.latency.percentiles(), SendLag: r.lag.percentiles(), BacklogFull: r.backlogFull.Load(),
 		Sent: end.Sent, Handled: end.Handled, Unfinished: end.Sent - end.Handled,
 		Failures: r.failures.Load(), Duplicates: r.duplicates.Load(), Corrupt: r.corrupt.Load(),
-		Memory: r.gauge.Memory,
+		Memory: r.memorySampler.Memory,
 	}
 }
 
 func (r *run) now() time.Duration { return time.Since(r.start) }
 
-// sleep reports false if the end of the sending cut it short.
+// sleep waits for d. It returns false if the sending phase ends first.
 func (r *run) sleep(d time.Duration) bool {
 	if d <= 0 {
 		return true
@@ -226,7 +229,7 @@ func (r *run) sleep(d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true
-	case <-r.drain:
+	case <-r.drainStarted:
 		return false
 	}
 }
