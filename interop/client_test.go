@@ -15,7 +15,7 @@ import (
 	"github.com/leaseq/leaseq/mnsclient"
 )
 
-var awkwardBodies = []string{"", " outer spaces\t", "a\r\nb\rc\n", `<a b="c">&amp;']]></a>`, "日本語 😀", strings.Repeat("x", 65536)}
+var edgeCaseBodies = []string{"", " outer spaces\t", "a\r\nb\rc\n", `<a b="c">&amp;']]></a>`, "日本語 😀", strings.Repeat("x", 65536)}
 
 // connectBoth returns the Go client and the Node SDK, on the same queue of a new server.
 func connectBoth[T any](t *testing.T, body codec.Codec[T]) (*mnsclient.Queue[T], *sdk) {
@@ -30,7 +30,7 @@ func connectBoth[T any](t *testing.T, body codec.Codec[T]) (*mnsclient.Queue[T],
 func TestNodeReceivesWhatGoSends(t *testing.T) {
 	t.Parallel()
 	q, node := connectBoth(t, codec.String())
-	for _, text := range awkwardBodies {
+	for _, text := range edgeCaseBodies {
 		sent, err := q.Send(t.Context(), text, leaseq.WithPriority(3))
 		check(t, err)
 		got := body[object](node.call("receiveMessage", "q").is(200))
@@ -50,7 +50,7 @@ func TestNodeReceivesWhatGoSends(t *testing.T) {
 func TestGoReceivesWhatNodeSends(t *testing.T) {
 	t.Parallel()
 	q, node := connectBoth(t, codec.String())
-	for _, text := range awkwardBodies {
+	for _, text := range edgeCaseBodies {
 		sent := body[object](node.call("sendMessage", "q", map[string]any{
 			"MessageBody":    html.EscapeString(text), // the SDK escapes nothing
 			"Priority":       "3",

@@ -37,7 +37,7 @@ func buildAndRun(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "leaseq.exe") // Windows needs the suffix, and no other system minds it
+	binary = filepath.Join(dir, "leaseq.exe") // Windows needs the suffix, and it is harmless elsewhere
 	if out, err := exec.Command("go", "build", "-o", binary, "../cmd/leaseq").CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, out)
 	}
@@ -137,7 +137,7 @@ func (r result) is(status int) result {
 	return r
 }
 
-// throws checks that the SDK threw the error that it makes of an MNS reply.
+// throws checks that the SDK threw its error for an MNS reply with this status and code.
 func (r result) throws(status int, code string) {
 	r.t.Helper()
 	if r.Error != "MNS"+code+"Error" || !strings.Contains(r.Message, fmt.Sprintf("failed with %d.", status)) {

@@ -52,7 +52,7 @@ func TestNodeManagesQueues(t *testing.T) {
 	node.call("getQueueAttributes", "jobs-1").throws(404, "QueueNotExist")
 }
 
-func TestNodeTakesOneMessageThroughItsLife(t *testing.T) {
+func TestNodeTakesOneMessageFromSendToDelete(t *testing.T) {
 	t.Parallel()
 	node := connect(t)
 	id := body[object](node.call("sendMessage", "q", object{"MessageBody": "hello", "Priority": "3"}).is(201))["MessageId"]
@@ -123,7 +123,7 @@ func TestNodeGetsBackThePropertiesItSent(t *testing.T) {
 	}
 }
 
-func TestNodesLongPollEndsWithADelayedMessageItsWaitOrItsQueue(t *testing.T) {
+func TestNodesLongPollEndsOnAMessageATimeoutOrQueueDeletion(t *testing.T) {
 	t.Parallel()
 	endpoint := startServer(t)
 	poller, other := newSDK(t, endpoint, keyID, keySecret), newSDK(t, endpoint, keyID, keySecret)

@@ -10,8 +10,8 @@ import (
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
-// admit decides from the headers alone whether r may be served.
-func (s *Server) admit(r *http.Request) error {
+// authorize returns an error if r may not be served. It does not read the body.
+func (s *Server) authorize(r *http.Request) error {
 	if s.cfg.Unsigned {
 		return refuseWebPages(r)
 	}
@@ -20,18 +20,19 @@ func (s *Server) admit(r *http.Request) error {
 
 var crossOrigin http.CrossOriginProtection
 
-// refuseWebPages keeps the pages open in a user's browser away from a server
-// that checks no signatures.
+// refuseWebPages rejects requests that come from a web page. Without it, any page open in the
+// user's browser could call a server that checks no signatures.
 func refuseWebPages(r *http.Request) error {
-	// Check lets every GET pass, but here a GET receives messages.
+	// Check allows every GET, but in this API a GET leases messages. So check the request as if
+	// it were a POST.
 	asPost := http.Request{Method: http.MethodPost, Host: r.Host, URL: r.URL, Header: r.Header}
 	if crossOrigin.Check(&asPost) != nil || referredByAnotherHost(r) {
 		return mns.Errorf(mns.AccessDenied, "a server without keys refuses a browser's cross-site requests")
 	}
-	// Only for a loopback host do those headers tell. To others, over plain HTTP,
-	// a browser sends no Sec-Fetch-Site, and a page that has rebound its own name
-	// to this address is not cross-site at all. But no page can set Date, which
-	// every SDK sends, or send the absolute URL that a proxy gets.
+	// The check above is reliable only for a loopback host. A browser sends no Sec-Fetch-Site to
+	// other hosts over plain HTTP, and after DNS rebinding a page's requests are not cross-site
+	// at all. So for any other host, require something that a page cannot send: a Date header,
+	// which every SDK sets, or an absolute URL, which a client sends to a proxy.
 	if isLoopback((&url.URL{Host: r.Host}).Hostname()) || r.Header.Get("Date") != "" || r.URL.IsAbs() {
 		return nil
 	}
@@ -39,7 +40,8 @@ func refuseWebPages(r *http.Request) error {
 		"a server without keys cannot tell this request to %.128q from a web page's; use a loopback host, or send a Date header", r.Host)
 }
 
-// referredByAnotherHost catches the GETs of browsers too old to send Sec-Fetch-Site.
+// referredByAnotherHost detects a cross-site GET from a browser that is too old to send
+// Sec-Fetch-Site.
 func referredByAnotherHost(r *http.Request) bool {
 	if r.Referer() == "" {
 		return false

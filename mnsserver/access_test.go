@@ -13,7 +13,7 @@ import (
 
 var keys = map[string]string{"id": "secret"}
 
-func TestWithKeysOnlyAFreshAndRightSignatureIsServed(t *testing.T) {
+func TestWithKeysARequestNeedsAValidSignatureAndACurrentDate(t *testing.T) {
 	f := start(t, mnsserver.Config{Keys: keys, Clock: clock.NewMock()})
 	signed := func(id, secret string, date time.Time) reply {
 		r := request(t.Context(), "POST "+messages, message("a"), "Date: "+date.UTC().Format(http.TimeFormat))

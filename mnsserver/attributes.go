@@ -17,7 +17,7 @@ type Attributes struct {
 	MessageRetentionPeriod int  // seconds, 60 to 604,800; default 345,600 (four days)
 	VisibilityTimeout      int  // seconds, 1 to 43,200; default 30
 	PollingWaitSeconds     int  // 0 to 30; default 0, with which a receive over HTTP does not wait
-	LoggingEnabled         bool // kept and reported, with no effect; default false
+	LoggingEnabled         bool // stored and reported, but has no effect; default false
 }
 
 func (a Attributes) withDefaults() Attributes {
@@ -37,7 +37,7 @@ func (a Attributes) check() error {
 	)
 }
 
-// with returns a, changed by the elements that a request has.
+// with returns a copy of a in which each attribute that is present in change is replaced.
 func (a Attributes) with(change *mns.QueueAttributes) Attributes {
 	return Attributes{
 		DelaySeconds:           *cmp.Or(change.DelaySeconds, &a.DelaySeconds),
@@ -60,7 +60,7 @@ func (a Attributes) wire() mns.QueueAttributes {
 	}
 }
 
-// applyTo returns cfg with the fields that a governs replaced.
+// applyTo returns cfg with the fields that correspond to attributes taken from a.
 func (a Attributes) applyTo(cfg leaseq.Config) leaseq.Config {
 	cfg.Delay = seconds(a.DelaySeconds)
 	cfg.Limits.BodySize = a.MaximumMessageSize

@@ -20,8 +20,8 @@ import (
 	"github.com/leaseq/leaseq/mnsserver"
 )
 
-// A cycler sends, receives and deletes one message in three requests.
-type cycler struct {
+// A benchClient runs cycles. One cycle sends, receives and deletes a message, in three requests.
+type benchClient struct {
 	transport http.RoundTripper
 	url       string
 	signed    bool
@@ -29,7 +29,7 @@ type cycler struct {
 	reply     bytes.Buffer
 }
 
-func (c *cycler) call(method, query, body string) error {
+func (c *benchClient) call(method, query, body string) error {
 	r, err := http.NewRequest(method, c.url+messages+query, strings.NewReader(body))
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func (c *cycler) call(method, query, body string) error {
 	return nil
 }
 
-func (c *cycler) cycle() error {
+func (c *benchClient) cycle() error {
 	if err := c.call(http.MethodPost, "", c.request); err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (c *cycler) cycle() error {
 }
 
 // runCycles shares b.N cycles among copies of c, each with a connection of its own.
-func runCycles(b *testing.B, c cycler, clients, size int) {
+func runCycles(b *testing.B, c benchClient, clients, size int) {
 	c.request = message(strings.Repeat("x", size))
 	if c.transport == nil {
 		transport := &http.Transport{MaxIdleConnsPerHost: clients}
@@ -111,13 +111,14 @@ func serveFunc(b *testing.B, handler http.HandlerFunc) string {
 	return server.URL
 }
 
-// emptyHandler is the floor: it answers nothing.
+// emptyHandler is a baseline that does no work and sends empty replies.
 func emptyHandler(b *testing.B) string {
 	return serveFunc(b, func(http.ResponseWriter, *http.Request) {})
 }
 
-// cannedHandler replays a Server's own three replies: the floor for any server that speaks MNS.
-func cannedHandler(b *testing.B) string {
+// replayHandler replays a Server's own three replies. It is the baseline for any server that
+// speaks MNS.
+func replayHandler(b *testing.B) string {
 	f := start(b, mnsserver.Config{})
 	replies := map[string]reply{http.MethodPost: f.send(strings.Repeat("x", 64))}
 	replies[http.MethodGet] = f.do("GET "+messages, "").is(http.StatusOK)
@@ -132,26 +133,26 @@ func cannedHandler(b *testing.B) string {
 
 // BenchmarkCycle times a cycle over loopback with a 64-byte body, the client's work included.
 func BenchmarkCycle(b *testing.B) {
-	stored := func(options ...leaseq.SendOption) func(*testing.B) cycler {
-		return func(b *testing.B) cycler {
+	stored := func(options ...leaseq.SendOption) func(*testing.B) benchClient {
+		return func(b *testing.B) benchClient {
 			f, body := start(b, mnsserver.Config{}), strings.Repeat("x", 64)
 			for range 100_000 {
 				_, err := f.q.Send(context.Background(), body, options...)
 				check(b, err)
 			}
-			return cycler{url: f.onLoopback()}
+			return benchClient{url: f.onLoopback()}
 		}
 	}
 	for _, clients := range []int{1, 16} {
 		for _, c := range []struct {
 			name  string
-			setUp func(*testing.B) cycler
+			setUp func(*testing.B) benchClient
 		}{
-			{"empty-handler", func(b *testing.B) cycler { return cycler{url: emptyHandler(b)} }},
-			{"canned-replies", func(b *testing.B) cycler { return cycler{url: cannedHandler(b)} }},
-			{"unsigned", func(b *testing.B) cycler { return cycler{url: start(b, mnsserver.Config{}).onLoopback()} }},
-			{"signed", func(b *testing.B) cycler {
-				return cycler{url: start(b, mnsserver.Config{Keys: keys}).onLoopback(), signed: true}
+			{"empty-handler", func(b *testing.B) benchClient { return benchClient{url: emptyHandler(b)} }},
+			{"canned-replies", func(b *testing.B) benchClient { return benchClient{url: replayHandler(b)} }},
+			{"unsigned", func(b *testing.B) benchClient { return benchClient{url: start(b, mnsserver.Config{}).onLoopback()} }},
+			{"signed", func(b *testing.B) benchClient {
+				return benchClient{url: start(b, mnsserver.Config{Keys: keys}).onLoopback(), signed: true}
 			}},
 			{"100k-active", stored()},
 			{"100k-delayed", stored(leaseq.WithDelay(time.Hour))},
@@ -173,12 +174,12 @@ func (h inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
 // BenchmarkBodySize times one client's cycle by the size of the body.
 func BenchmarkBodySize(b *testing.B) {
 	for _, size := range []int{0, 64, 1 << 10, 16 << 10, 64 << 10} {
-		b.Run(fmt.Sprintf("%d/empty-handler", size), func(b *testing.B) { runCycles(b, cycler{url: emptyHandler(b)}, 1, size) })
+		b.Run(fmt.Sprintf("%d/empty-handler", size), func(b *testing.B) { runCycles(b, benchClient{url: emptyHandler(b)}, 1, size) })
 		b.Run(fmt.Sprintf("%d/loopback", size), func(b *testing.B) {
-			runCycles(b, cycler{url: start(b, mnsserver.Config{}).onLoopback()}, 1, size)
+			runCycles(b, benchClient{url: start(b, mnsserver.Config{}).onLoopback()}, 1, size)
 		})
 		b.Run(fmt.Sprintf("%d/no-socket", size), func(b *testing.B) {
-			runCycles(b, cycler{transport: inProcess{start(b, mnsserver.Config{})}, url: "http://" + host}, 1, size)
+			runCycles(b, benchClient{transport: inProcess{start(b, mnsserver.Config{})}, url: "http://" + host}, 1, size)
 		})
 	}
 }

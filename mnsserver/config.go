@@ -14,7 +14,7 @@ import (
 
 // Config configures a Server. Exactly one of Keys and Unsigned must be set.
 type Config struct {
-	// Keys maps each access key ID to its secret. Every key may do everything.
+	// Keys maps each access key ID to its secret. Every key has full access.
 	// Default: none.
 	Keys map[string]string
 
@@ -22,24 +22,24 @@ type Config struct {
 	// everyone who can connect is trusted. Default: false.
 	Unsigned bool
 
-	// Store opens the queues and remembers them. Default: they live in memory
-	// and end with the Server.
+	// Store opens the queues and keeps them across restarts. Default: the queues are in memory,
+	// and are lost when the Server is closed.
 	Store Store
 
-	// Clock is the time of every queue. Requests' dates are judged by real
-	// time regardless. Default: real time.
+	// Clock is the clock of every queue. The date of a signed request is always checked against
+	// real time. Default: real time.
 	Clock clock.Clock
 
-	// MaxQueues is how many queues may exist; one more is refused with
-	// QueueNumExceededLimit. Default: 1,000, as on the service.
+	// MaxQueues is how many queues may exist. Creating another fails with QueueNumExceededLimit.
+	// Default: 1,000, as on the service.
 	MaxQueues int
 
-	// MaxLongPolls is how many receives may wait at once, over all queues; one
-	// more gets MessageNotExist without waiting. Default: 10,000.
+	// MaxLongPolls is how many receives may wait at once, over all queues. Beyond that, a
+	// receive on an empty queue gets MessageNotExist without waiting. Default: 10,000.
 	MaxLongPolls int
 
-	// Logger hears of the server's own failures and of messages that XML cannot
-	// carry. Default: slog.Default().
+	// Logger records the server's own failures, and messages that XML cannot carry. Default:
+	// slog.Default().
 	Logger *slog.Logger
 }
 

@@ -25,7 +25,7 @@ type exchange struct {
 	body      []byte
 }
 
-// Header values that every reply shares, so that none allocates them.
+// Every reply shares these header values, to avoid allocating them.
 var (
 	versionValue     = []string{mns.Version}
 	contentTypeValue = []string{mns.ContentType}
@@ -38,20 +38,21 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header()[mns.HeaderRequestID] = []string{x.id}
 	w.Header()[mns.HeaderVersion] = versionValue
 	if err := s.handle(x); err != nil {
-		reply := *s.wireError(x, err)
-		reply.RequestID, reply.HostID = x.id, x.origin()
+		reply := *s.toWireError(x, err)
+		reply.RequestID, reply.HostID = x.id, x.baseURL()
 		x.reply(reply.Code.Status(), &reply)
 	}
 }
 
 func (s *Server) handle(x *exchange) (err error) {
-	if err := s.admit(x.r); err != nil {
+	if err := s.authorize(x.r); err != nil {
 		return err
 	}
 	if x.query, err = parseQuery(x.r.URL.RawQuery); err != nil {
 		return err
 	}
-	// Reading to the end is also what lets net/http notice that a client leaves.
+	// Always read the whole body. Until then, net/http does not notice that a client has
+	// disconnected.
 	if x.body, err = readBody(x.w, x.r); err != nil {
 		return err
 	}
@@ -113,8 +114,9 @@ var (
 	errBadHandle = &mns.Error{Code: mns.ReceiptHandleError, Message: "the receipt handle is malformed"}
 )
 
-// refusal returns the MNS error for one that is the client's doing, or else nil.
-func refusal(err error) *mns.Error {
+// clientError returns the MNS error for err if the request is at fault. It returns nil for a
+// failure of the server.
+func clientError(err error) *mns.Error {
 	var wire *mns.Error
 	switch {
 	case errors.As(err, &wire):
@@ -132,24 +134,25 @@ func refusal(err error) *mns.Error {
 	}
 }
 
-func (s *Server) wireError(x *exchange, err error) *mns.Error {
-	if wire := refusal(err); wire != nil {
+// toWireError returns the MNS error to reply with. It logs the server's own failures.
+func (s *Server) toWireError(x *exchange, err error) *mns.Error {
+	if wire := clientError(err); wire != nil {
 		return wire
 	}
 	if errors.Is(err, leaseq.ErrClosed) {
 		if s.registry.closed() {
 			return &mns.Error{Code: mns.InternalError, Message: "the server has stopped"}
 		}
-		return refusal(errNoQueue(x.queueName))
+		return clientError(errNoQueue(x.queueName))
 	}
-	// The cause may name files on this machine, so it goes to the log alone.
+	// The cause may contain the server's file paths, so it is logged and not sent to the client.
 	s.cfg.Logger.Error("request failed", "request_id", x.id, "queue", x.queueName, "error", err)
 	return &mns.Error{Code: mns.InternalError, Message: "the server failed; its log has the cause under this request's ID"}
 }
 
 var replyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// reply writes doc. A failed write is remembered by the connection: see delivered.
+// reply writes doc as the reply. The connection remembers a failed write, and flush reports it.
 func (x *exchange) reply(status int, doc mns.Document) {
 	buf := replyBuffers.Get().(*[]byte)
 	defer replyBuffers.Put(buf)
@@ -168,14 +171,14 @@ func (x *exchange) noContent(err error) error {
 	return err
 }
 
-// delivered flushes the reply and reports whether the connection took all of it.
-func (x *exchange) delivered() bool {
+// flush sends the buffered reply, and reports whether all of it was written to the connection.
+func (x *exchange) flush() bool {
 	err := http.NewResponseController(x.w).Flush()
 	return err == nil || errors.Is(err, http.ErrNotSupported)
 }
 
-// origin returns the scheme and host by which the client reached the server.
-func (x *exchange) origin() string {
+// baseURL returns the scheme and host by which the client reached the server.
+func (x *exchange) baseURL() string {
 	if x.r.TLS != nil {
 		return "https://" + x.r.Host
 	}

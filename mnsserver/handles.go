@@ -12,9 +12,9 @@ import (
 
 var errNoHandle = mns.Errorf(mns.MissingReceiptHandle, "the request has no %s", mns.ParamReceiptHandle)
 
-// receiptOf reads a handle. A malformed one gives the zero Receipt, which the
-// queue refuses as it does any other that is not of its kind.
-func receiptOf(handle string) (r leaseq.Receipt) {
+// parseHandle converts a receipt handle to a Receipt. A malformed handle gives the zero Receipt,
+// which the queue then rejects with ErrInvalidReceipt.
+func parseHandle(handle string) (r leaseq.Receipt) {
 	if r.UnmarshalText([]byte(handle)) != nil {
 		return leaseq.Receipt{}
 	}
@@ -29,7 +29,7 @@ func deleteMessages(x *exchange, q *leaseq.Queue[string]) error {
 	case handle != "" && hasBody:
 		return mns.Errorf(mns.InvalidArgument, "the request has both a %s in its query and a body; send one", mns.ParamReceiptHandle)
 	case handle != "":
-		return x.noContent(q.Delete(x.r.Context(), receiptOf(handle)))
+		return x.noContent(q.Delete(x.r.Context(), parseHandle(handle)))
 	case hasBody:
 		return deleteBatch(x, q)
 	default:
@@ -47,7 +47,7 @@ func deleteBatch(x *exchange, q *leaseq.Queue[string]) error {
 	}
 	receipts := make([]leaseq.Receipt, len(batch.Handles))
 	for i, handle := range batch.Handles {
-		receipts[i] = receiptOf(handle)
+		receipts[i] = parseHandle(handle)
 	}
 	var partial *leaseq.BatchError
 	if err := q.DeleteBatch(x.r.Context(), receipts); !errors.As(err, &partial) {
@@ -58,7 +58,7 @@ func deleteBatch(x *exchange, q *leaseq.Queue[string]) error {
 		if err == nil {
 			continue
 		}
-		wire := refusal(err)
+		wire := clientError(err)
 		if wire == nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func changeVisibility(x *exchange, q *leaseq.Queue[string]) error {
 	if err != nil {
 		return err
 	}
-	lease, err := q.ChangeVisibility(x.r.Context(), receiptOf(handle.value), seconds(n))
+	lease, err := q.ChangeVisibility(x.r.Context(), parseHandle(handle.value), seconds(n))
 	if err != nil {
 		return err
 	}

@@ -4,5 +4,6 @@ package mnsserver
 
 import "net"
 
-// hungUp cannot tell here, so only the request's context says that a client has left.
-func hungUp(net.Conn) bool { return false }
+// peerClosed is not implemented on this platform, so only the request's context shows that a
+// client has disconnected.
+func peerClosed(net.Conn) bool { return false }

@@ -8,9 +8,9 @@ import (
 	"syscall"
 )
 
-// hungUp asks the kernel whether the peer has closed conn. net/http learns of that a
-// moment later, and the first write to a closed peer succeeds.
-func hungUp(conn net.Conn) (closed bool) {
+// peerClosed asks the kernel whether the peer has closed conn. The other signs come too late:
+// net/http notices only a moment afterwards, and the first write to a closed peer succeeds.
+func peerClosed(conn net.Conn) (closed bool) {
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
 		return false

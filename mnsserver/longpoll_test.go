@@ -23,7 +23,8 @@ func (f fixture) poll(ctx context.Context) <-chan reply {
 	return done
 }
 
-// In these tests the bubble's time stands for real time, and the queues have a mock of their own.
+// In these tests the synctest clock stands in for real time, and the queues use a separate mock
+// clock.
 func TestALongPollEnds(t *testing.T) {
 	for name, c := range map[string]struct {
 		event func(fixture, *clock.Mock)
@@ -87,7 +88,7 @@ func TestWaitSecondsOverridesTheQueuesWaitEvenWithZero(t *testing.T) {
 func TestPastTheLimitOnLongPollsAReceiveDoesNotWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t, mnsserver.Config{MaxLongPolls: 1})
-		for range 2 { // the place is free again after each round
+		for range 2 { // the first round must not leave its poll counted
 			began, first := time.Now(), f.poll(t.Context())
 			synctest.Wait()
 			f.do(longPoll, "").fails(404, "MessageNotExist")
@@ -102,7 +103,7 @@ type brokenConnection struct{ *httptest.ResponseRecorder }
 
 func (brokenConnection) FlushError() error { return errors.New("broken pipe") }
 
-func TestAClientThatHasLeftTakesNoMessage(t *testing.T) {
+func TestADisconnectedClientTakesNoMessage(t *testing.T) {
 	for name, leave := range map[string]func(fixture){
 		"while it waited": func(f fixture) {
 			ctx, cancel := context.WithCancel(context.Background())

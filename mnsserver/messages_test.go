@@ -22,7 +22,7 @@ func document(root, content string) string {
 	return `<?xml version="1.0" encoding="UTF-8"?><` + root + ` xmlns="http://mns.aliyuncs.com/doc/v1">` + content + "</" + root + ">"
 }
 
-func TestEachReplyInAMessagesLifeHasItsDocumentedForm(t *testing.T) {
+func TestEachReplyFromSendToDeleteHasItsDocumentedForm(t *testing.T) {
 	mock := clock.NewMock()
 	mock.Set(time.UnixMilli(1000))
 	f := start(t, mnsserver.Config{Clock: mock})
@@ -178,7 +178,7 @@ func TestABatchWithEverythingAtItsLimitIsAccepted(t *testing.T) {
 	equal(t, "properties", len(f.receive().UserProperties), 50)
 }
 
-func TestAMessageThatXMLCannotCarryIsKeptWholeAndBlocksNothing(t *testing.T) {
+func TestAMessageThatXMLCannotCarryIsKeptUnchangedAndBlocksNoOther(t *testing.T) {
 	f := start(t, mnsserver.Config{})
 	ctx := t.Context()
 	for _, m := range []leaseq.Outgoing[string]{

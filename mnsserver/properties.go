@@ -20,15 +20,16 @@ const (
 
 var systemNames = []string{"traceparent", "tracestate", "baggage", "DLQMessageType", "DLQSourceArn", "DLQOriginMessageId"}
 
-// propertyLimits make room for every property with its type, and for the group.
+// propertyLimits are the attribute limits of a served queue. They are above the service's, to
+// leave room for each property's type, the system properties and the group.
 var propertyLimits = leaseq.Limits{
 	Attributes:     2*(limits.Attributes+len(systemNames)) + 1,
 	AttributeName:  len(typePrefix) + limits.AttributeName,
 	AttributeValue: limits.AttributeValue,
 }
 
-// attributesOf checks a message's properties and returns them as attributes.
-func attributesOf(p mns.Properties) (map[string]string, error) {
+// propertiesToAttributes checks a message's properties and returns them as attributes.
+func propertiesToAttributes(p mns.Properties) (map[string]string, error) {
 	if len(p.UserProperties) == 0 && len(p.SystemProperties) == 0 && p.MessageGroupID == "" {
 		return nil, nil
 	}
@@ -65,7 +66,7 @@ func addProperty(attributes map[string]string, prefix string, p mns.Property) er
 		if prefix == systemPrefix {
 			return mns.Errorf(mns.InvalidArgument, "system property %q has type %.20q; it must be a STRING", p.Name, p.Type)
 		}
-		p.Value = strings.TrimSpace(p.Value) // which the SDKs would not do for themselves
+		p.Value = strings.TrimSpace(p.Value) // the SDKs do not trim a value before they parse it
 	}
 	if err := p.Check(); err != nil {
 		return err
@@ -81,9 +82,10 @@ func addProperty(attributes map[string]string, prefix string, p mns.Property) er
 	return nil
 }
 
-// propertiesOf is the inverse of attributesOf, in the order of the names. Go code
-// may have misused a reserved name; that attribute is a STRING like any other.
-func propertiesOf(attributes map[string]string) (p mns.Properties) {
+// attributesToProperties is the inverse of propertiesToAttributes. It sorts the properties by
+// name. If Go code has misused a reserved name, that attribute becomes an ordinary STRING
+// property.
+func attributesToProperties(attributes map[string]string) (p mns.Properties) {
 	if len(attributes) == 0 {
 		return p
 	}

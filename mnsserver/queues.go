@@ -48,8 +48,8 @@ func (s *Server) deleteQueue(x *exchange) error {
 	return x.noContent(s.registry.remove(x.queueName))
 }
 
-// listQueues answers ListQueue. A marker is the name that its page starts
-// from, so it stays good when queues come and go.
+// listQueues answers ListQueue. A marker is the name of the first queue on its page, so it stays
+// valid when queues are created or deleted.
 func (s *Server) listQueues(x *exchange) error {
 	pageSize, err := x.header(mns.HeaderRetNumber).number(mns.PageRange, mns.PageRange.Max)
 	if err != nil {
@@ -83,7 +83,7 @@ func (s *Server) listQueues(x *exchange) error {
 	return nil
 }
 
-func (h *hosted) describe() *mns.Queue {
+func (h *servedQueue) describe() *mns.Queue {
 	stats := h.queue.Stats()
 	return &mns.Queue{
 		QueueName:        h.Name,
@@ -96,4 +96,4 @@ func (h *hosted) describe() *mns.Queue {
 	}
 }
 
-func (x *exchange) queueURL(name string) string { return x.origin() + "/queues/" + name }
+func (x *exchange) queueURL(name string) string { return x.baseURL() + "/queues/" + name }

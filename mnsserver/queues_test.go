@@ -103,7 +103,7 @@ func wraps(t *testing.T, err, sentinel error) {
 	}
 }
 
-func TestGoCallersGetSentinels(t *testing.T) {
+func TestGoCallersGetSentinelErrors(t *testing.T) {
 	for _, cfg := range []mnsserver.Config{
 		{},
 		{Unsigned: true, Keys: map[string]string{"id": "secret"}},
@@ -171,7 +171,7 @@ func TestTheNextServerOnAStoreHasTheSameQueues(t *testing.T) {
 	equal(t, "delay", kept.Config().Delay, 7*time.Second)
 }
 
-func TestAStoresFailureIsLoggedButNotShownAndTheRequestCanBeRepeated(t *testing.T) {
+func TestAStoreErrorIsLoggedButNotSentAndTheRequestCanBeRetried(t *testing.T) {
 	var log strings.Builder
 	store := &mapStore{saved: map[string]mnsserver.QueueInfo{}}
 	f := start(t, mnsserver.Config{Store: store, Logger: slog.New(slog.NewTextHandler(&log, nil))})

@@ -15,7 +15,7 @@ import (
 )
 
 // getMessages answers ReceiveMessage, PeekMessage and their batch forms.
-func (s *Server) getMessages(x *exchange, h *hosted) error {
+func (s *Server) getMessages(x *exchange, h *servedQueue) error {
 	n, errCount := x.query.get(mns.ParamNumOfMessages).number(mns.BatchRange, 1)
 	wait, errWait := x.query.get(mns.ParamWaitSeconds).number(mns.WaitRange, h.Attributes.PollingWaitSeconds)
 	peekOnly, errPeek := x.query.get(mns.ParamPeekOnly).flag()
@@ -28,9 +28,9 @@ func (s *Server) getMessages(x *exchange, h *hosted) error {
 	return s.receive(x, h, n, seconds(wait))
 }
 
-func (s *Server) receive(x *exchange, h *hosted, n int, wait time.Duration) error {
+func (s *Server) receive(x *exchange, h *servedQueue, n int, wait time.Duration) error {
 	ctx := x.r.Context()
-	deliveries, err := s.take(ctx, h, n, 0)
+	deliveries, err := s.receiveEncodable(ctx, h, n, 0)
 	waited := errors.Is(err, leaseq.ErrEmpty) && wait > 0
 	if waited {
 		deliveries, err = s.longPoll(ctx, h, n, wait)
@@ -40,72 +40,72 @@ func (s *Server) receive(x *exchange, h *hosted, n int, wait time.Duration) erro
 		return errNoMessage
 	case err != nil:
 		return err
-	case ctx.Err() != nil, waited && clientLeft(ctx):
+	case ctx.Err() != nil, waited && clientDisconnected(ctx):
 		s.release(ctx, h, deliveries)
 		return errNoMessage
 	}
 	messages := make([]mns.Message, len(deliveries))
 	for i, d := range deliveries {
-		messages[i] = messageOnWire(d.Message)
+		messages[i] = toWireMessage(d.Message)
 		messages[i].ReceiptHandle, messages[i].NextVisibleTime = d.Receipt.String(), d.NextVisibleTime.UnixMilli()
 	}
 	x.replyMessages(messages)
-	if !x.delivered() {
+	if !x.flush() {
 		s.release(ctx, h, deliveries)
 	}
 	return nil
 }
 
-// longPoll waits in real time as well as on the queue's clock, so that a frozen
-// mock cannot hang a client.
-func (s *Server) longPoll(ctx context.Context, h *hosted, n int, wait time.Duration) ([]leaseq.Delivery[string], error) {
+// longPoll waits for messages. The wait times out in real time as well as on the queue's clock,
+// so that a frozen mock clock cannot hang a client.
+func (s *Server) longPoll(ctx context.Context, h *servedQueue, n int, wait time.Duration) ([]leaseq.Delivery[string], error) {
 	defer s.longPolls.Add(-1)
 	if s.longPolls.Add(1) > int64(s.cfg.MaxLongPolls) {
 		return nil, leaseq.ErrEmpty
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	deliveries, err := s.take(ctx, h, n, wait)
+	deliveries, err := s.receiveEncodable(ctx, h, n, wait)
 	if errors.Is(err, leaseq.ErrClosed) && s.registry.closed() {
 		return nil, leaseq.ErrEmpty
 	}
 	return deliveries, err
 }
 
-// take receives from 1 to n messages that XML can carry. It makes any other
-// Dead, where it is kept whole and is in nobody's way.
-func (s *Server) take(ctx context.Context, h *hosted, n int, wait time.Duration) ([]leaseq.Delivery[string], error) {
+// receiveEncodable receives from 1 to n messages that XML can carry. It makes any other message
+// Dead, which keeps that message unchanged and stops it from being received again.
+func (s *Server) receiveEncodable(ctx context.Context, h *servedQueue, n int, wait time.Duration) ([]leaseq.Delivery[string], error) {
 	for deadline := s.registry.now().Add(wait); ; wait = max(0, deadline.Sub(s.registry.now())) {
 		deliveries, err := h.queue.ReceiveBatch(ctx, n, leaseq.WithWait(wait))
 		if err != nil {
 			return nil, err
 		}
-		fit := deliveries[:0]
+		encodable := deliveries[:0]
 		for _, d := range deliveries {
 			cause := checkText(d.Message)
 			if cause == nil {
-				fit = append(fit, d)
+				encodable = append(encodable, d)
 				continue
 			}
 			s.cfg.Logger.Warn("a message cannot be sent over HTTP and is now Dead", "queue", h.Name, "id", d.ID, "reason", cause)
-			s.logUnexpected(h, h.queue.DeadLetter(context.WithoutCancel(ctx), d.Receipt, cause.Error()))
+			s.logLeaseError(h, h.queue.DeadLetter(context.WithoutCancel(ctx), d.Receipt, cause.Error()))
 		}
-		if len(fit) > 0 {
-			return fit, nil
+		if len(encodable) > 0 {
+			return encodable, nil
 		}
 	}
 }
 
-// release gives back what a client did not stay for.
-func (s *Server) release(ctx context.Context, h *hosted, deliveries []leaseq.Delivery[string]) {
+// release returns messages to the queue when their client has disconnected.
+func (s *Server) release(ctx context.Context, h *servedQueue, deliveries []leaseq.Delivery[string]) {
 	for _, d := range deliveries {
-		s.logUnexpected(h, h.queue.Release(context.WithoutCancel(ctx), d.Receipt))
+		s.logLeaseError(h, h.queue.Release(context.WithoutCancel(ctx), d.Receipt))
 	}
 }
 
-// logUnexpected takes the result of ending a lease early. If that failed, the
-// lease lapses in its own time, so nothing is lost.
-func (s *Server) logUnexpected(h *hosted, err error) {
+// logLeaseError logs an unexpected error from Release or DeadLetter. No message is lost by such
+// an error, because the lease lapses later.
+func (s *Server) logLeaseError(h *servedQueue, err error) {
 	if err != nil && !errors.Is(err, leaseq.ErrStaleReceipt) && !errors.Is(err, leaseq.ErrClosed) {
 		s.cfg.Logger.Error("a lease could not be ended", "queue", h.Name, "error", err)
 	}
@@ -116,9 +116,9 @@ func peek(x *exchange, q *leaseq.Queue[string], n int) error {
 	if err != nil {
 		return err
 	}
-	messages := firstFit(slices.Values(head), n)
+	messages := firstEncodable(slices.Values(head), n)
 	if len(messages) < len(head) {
-		messages = firstFit(q.Messages(leaseq.Active), n)
+		messages = firstEncodable(q.Messages(leaseq.Active), n)
 	}
 	if len(messages) == 0 {
 		return errNoMessage
@@ -127,20 +127,20 @@ func peek(x *exchange, q *leaseq.Queue[string], n int) error {
 	return nil
 }
 
-// firstFit returns the first n messages that XML can carry.
-func firstFit(all iter.Seq[leaseq.Message[string]], n int) (fit []mns.Message) {
+// firstEncodable returns the first n messages that XML can carry.
+func firstEncodable(all iter.Seq[leaseq.Message[string]], n int) (encodable []mns.Message) {
 	for m := range all {
 		if checkText(m) == nil {
-			fit = append(fit, messageOnWire(m))
+			encodable = append(encodable, toWireMessage(m))
 		}
-		if len(fit) == n {
+		if len(encodable) == n {
 			break
 		}
 	}
-	return fit
+	return encodable
 }
 
-// checkText says why XML cannot carry m, if it cannot.
+// checkText returns an error if XML cannot carry the body or an attribute of m.
 func checkText(m leaseq.Message[string]) error {
 	if err := mns.CheckText(m.Body); err != nil {
 		return fmt.Errorf("body: %w", err)
@@ -153,7 +153,7 @@ func checkText(m leaseq.Message[string]) error {
 	return nil
 }
 
-func messageOnWire(m leaseq.Message[string]) mns.Message {
+func toWireMessage(m leaseq.Message[string]) mns.Message {
 	return mns.Message{
 		MessageID:        m.ID.String(),
 		MessageBodyMD5:   mns.BodyMD5(m.Body),
@@ -162,7 +162,7 @@ func messageOnWire(m leaseq.Message[string]) mns.Message {
 		FirstDequeueTime: m.FirstDequeueTime.UnixMilli(),
 		DequeueCount:     m.DequeueCount,
 		Priority:         m.Priority,
-		Properties:       propertiesOf(m.Attributes),
+		Properties:       attributesToProperties(m.Attributes),
 	}
 }
 

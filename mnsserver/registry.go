@@ -13,8 +13,9 @@ import (
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
-// A hosted is a queue with what MNS knows about it. A change replaces the whole value.
-type hosted struct {
+// A servedQueue is a queue together with its MNS name, attributes and times. It is immutable: a
+// change replaces the whole value.
+type servedQueue struct {
 	QueueInfo
 	queue *leaseq.Queue[string]
 }
@@ -23,13 +24,14 @@ type hosted struct {
 type registry struct {
 	cfg Config
 
-	// changing is held through each change, and so through the Store's I/O.
-	// Message operations never take it.
-	changing sync.Mutex
+	// changeMu serializes creating, changing and deleting queues, and is held during the Store's
+	// I/O. Message operations never take it.
+	changeMu sync.Mutex
 
-	// mu guards queues. Writers hold changing too, so its holder may read without mu.
+	// mu guards queues. Every writer also holds changeMu, so code that holds changeMu may read
+	// queues without mu.
 	mu     sync.RWMutex
-	queues map[string]*hosted // nil once closed
+	queues map[string]*servedQueue // nil once closed
 }
 
 var errStopped = fmt.Errorf("mnsserver: the server has stopped: %w", leaseq.ErrClosed)
@@ -39,7 +41,7 @@ func openRegistry(cfg Config) (*registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &registry{cfg: cfg, queues: make(map[string]*hosted, len(infos))}
+	r := &registry{cfg: cfg, queues: make(map[string]*servedQueue, len(infos))}
 	for _, info := range infos {
 		h, err := r.open(info)
 		if err != nil {
@@ -50,7 +52,7 @@ func openRegistry(cfg Config) (*registry, error) {
 	return r, nil
 }
 
-func (r *registry) open(info QueueInfo) (*hosted, error) {
+func (r *registry) open(info QueueInfo) (*servedQueue, error) {
 	if err := cmp.Or(mns.CheckQueueName(info.Name), info.Attributes.check()); err != nil {
 		return nil, err
 	}
@@ -58,7 +60,7 @@ func (r *registry) open(info QueueInfo) (*hosted, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &hosted{info, q}, nil
+	return &servedQueue{info, q}, nil
 }
 
 func (r *registry) now() time.Time {
@@ -68,7 +70,7 @@ func (r *registry) now() time.Time {
 	return r.cfg.Clock.Now()
 }
 
-func (r *registry) get(name string) (*hosted, error) {
+func (r *registry) get(name string) (*servedQueue, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if h, ok := r.queues[name]; ok {
@@ -85,28 +87,28 @@ func errNoQueue(name string) error {
 }
 
 // sorted returns the queues in the order of their names.
-func (r *registry) sorted() ([]*hosted, error) {
+func (r *registry) sorted() ([]*servedQueue, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if r.queues == nil {
 		return nil, errStopped
 	}
-	return slices.SortedFunc(maps.Values(r.queues), func(a, b *hosted) int { return cmp.Compare(a.Name, b.Name) }), nil
+	return slices.SortedFunc(maps.Values(r.queues), func(a, b *servedQueue) int { return cmp.Compare(a.Name, b.Name) }), nil
 }
 
-func (r *registry) put(h *hosted) {
+func (r *registry) put(h *servedQueue) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.queues[h.Name] = h
 }
 
 // create makes a queue, or finds the one that has that name and those attributes.
-func (r *registry) create(name string, a Attributes) (h *hosted, isNew bool, err error) {
+func (r *registry) create(name string, a Attributes) (h *servedQueue, isNew bool, err error) {
 	if err := cmp.Or(mns.CheckQueueName(name), a.check()); err != nil {
 		return nil, false, err
 	}
-	r.changing.Lock()
-	defer r.changing.Unlock()
+	r.changeMu.Lock()
+	defer r.changeMu.Unlock()
 	switch existing, ok := r.queues[name]; {
 	case r.queues == nil:
 		return nil, false, errStopped
@@ -129,8 +131,8 @@ func (r *registry) create(name string, a Attributes) (h *hosted, isNew bool, err
 }
 
 func (r *registry) change(name string, change *mns.QueueAttributes) error {
-	r.changing.Lock()
-	defer r.changing.Unlock()
+	r.changeMu.Lock()
+	defer r.changeMu.Unlock()
 	old, err := r.get(name)
 	if err != nil {
 		return err
@@ -140,7 +142,8 @@ func (r *registry) change(name string, change *mns.QueueAttributes) error {
 	if err := h.Attributes.check(); err != nil {
 		return err
 	}
-	// Save first: a shorter retention drops messages, which a failed Save could not undo.
+	// Save before Reconfigure. A shorter retention drops messages, and that could not be undone
+	// if Save then failed.
 	if err := r.cfg.Store.Save(h.QueueInfo); err != nil {
 		return err
 	}
@@ -155,8 +158,8 @@ func (r *registry) remove(name string) error {
 	if err := mns.CheckQueueName(name); err != nil {
 		return err
 	}
-	r.changing.Lock()
-	defer r.changing.Unlock()
+	r.changeMu.Lock()
+	defer r.changeMu.Unlock()
 	if r.queues == nil {
 		return errStopped
 	}
@@ -166,13 +169,13 @@ func (r *registry) remove(name string) error {
 		r.mu.Unlock()
 		_ = h.queue.Close() // whatever it failed to write is about to be removed
 	}
-	// Also for an unknown name, so that a client can repeat a Remove that failed.
+	// Call Remove even for an unknown name, so that a client can retry a deletion that failed.
 	return r.cfg.Store.Remove(name)
 }
 
 func (r *registry) close() error {
-	r.changing.Lock()
-	defer r.changing.Unlock()
+	r.changeMu.Lock()
+	defer r.changeMu.Unlock()
 	r.mu.Lock()
 	queues := r.queues
 	r.queues = nil

@@ -35,8 +35,9 @@ func readBody(w http.ResponseWriter, r *http.Request) (body []byte, err error) {
 	return nil, mns.Errorf(mns.InvalidArgument, "the request's body could not be read: %v", err)
 }
 
-// A query is the parameters of a URL as MNS reads them. Unlike in url.Values,
-// names match in any case and a "+" is itself, since SDKs do not escape handles.
+// A query holds the parameters of a URL. It differs from url.Values in two ways. Names match
+// case-insensitively, and a "+" is not decoded as a space, because SDKs do not escape receipt
+// handles.
 type query []parameter
 
 // A parameter is a value from the query or from a header.

@@ -18,12 +18,13 @@ func send(x *exchange, q *leaseq.Queue[string]) error {
 	if err != nil {
 		return err
 	}
-	// A send never waits, and a request that arrived whole counts even if its client has left.
+	// Ignore cancellation. A send never blocks here, and a complete request is carried out even
+	// if its client has disconnected.
 	ctx := context.WithoutCancel(x.r.Context())
 	if doc == &batch {
 		return sendBatch(ctx, x, q, batch.Messages)
 	}
-	m, err := outgoing(&single)
+	m, err := fromWireMessage(&single)
 	if err != nil {
 		return err
 	}
@@ -31,7 +32,7 @@ func send(x *exchange, q *leaseq.Queue[string]) error {
 	if err != nil {
 		return err
 	}
-	reply := sentOnWire(sent, &single)
+	reply := toWireSent(sent, &single)
 	if !sent.Receipt.IsZero() {
 		reply.ReceiptHandle = sent.Receipt.String()
 	}
@@ -46,8 +47,8 @@ func sendBatch(ctx context.Context, x *exchange, q *leaseq.Queue[string], entrie
 	}
 	batch := make([]leaseq.Outgoing[string], len(entries))
 	for i := range entries {
-		if batch[i], err = outgoing(&entries[i]); err != nil {
-			return mns.Errorf(mns.InvalidArgument, "message %d of %d: %s", i+1, len(entries), refusal(err).Message)
+		if batch[i], err = fromWireMessage(&entries[i]); err != nil {
+			return mns.Errorf(mns.InvalidArgument, "message %d of %d: %s", i+1, len(entries), clientError(err).Message)
 		}
 	}
 	sent, err := q.SendBatch(ctx, batch)
@@ -56,15 +57,15 @@ func sendBatch(ctx context.Context, x *exchange, q *leaseq.Queue[string], entrie
 	}
 	reply := mns.SentBatch{Messages: make([]mns.Sent, len(sent))}
 	for i := range sent {
-		reply.Messages[i] = sentOnWire(sent[i], &entries[i])
+		reply.Messages[i] = toWireSent(sent[i], &entries[i])
 	}
 	x.reply(http.StatusCreated, &reply)
 	return nil
 }
 
-// outgoing checks a message from the wire and puts it in the queue's terms. The
-// queue checks the size of its body. Every error is an *mns.Error.
-func outgoing(m *mns.Outgoing) (leaseq.Outgoing[string], error) {
+// fromWireMessage checks a message from a request, and converts it to a body and send options.
+// It leaves the check of the body's size to the queue. Every error is an *mns.Error.
+func fromWireMessage(m *mns.Outgoing) (leaseq.Outgoing[string], error) {
 	var none leaseq.Outgoing[string]
 	if m.MessageBody == nil {
 		return none, mns.Errorf(mns.InvalidArgument, "the message has no MessageBody")
@@ -82,7 +83,7 @@ func outgoing(m *mns.Outgoing) (leaseq.Outgoing[string], error) {
 		}
 		options = append(options, leaseq.WithPriority(*m.Priority))
 	}
-	attributes, err := attributesOf(m.Properties)
+	attributes, err := propertiesToAttributes(m.Properties)
 	if err != nil {
 		return none, err
 	}
@@ -92,6 +93,6 @@ func outgoing(m *mns.Outgoing) (leaseq.Outgoing[string], error) {
 	return leaseq.Outgoing[string]{Body: *m.MessageBody, Options: options}, nil
 }
 
-func sentOnWire(sent leaseq.Sent, m *mns.Outgoing) mns.Sent {
+func toWireSent(sent leaseq.Sent, m *mns.Outgoing) mns.Sent {
 	return mns.Sent{MessageID: sent.ID.String(), MessageBodyMD5: mns.BodyMD5(*m.MessageBody), MessageGroupID: m.MessageGroupID}
 }

@@ -13,7 +13,7 @@ const (
 	maxHeaderBytes = 64 << 10
 	headerTimeout  = 10 * time.Second
 	requestTimeout = 30 * time.Second // to read the headers and the body
-	replyTimeout   = 90 * time.Second // from the headers on, so it spans the body and the longest poll
+	replyTimeout   = 90 * time.Second // starts after the headers, so it must cover the body and the longest poll
 	idleTimeout    = 2 * time.Minute
 	shutdownGrace  = 3 * time.Second
 )
@@ -61,22 +61,23 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 
 type connKey struct{}
 
-// clientLeft reports whether a request's client is known to have gone. It may cost a system call.
-func clientLeft(ctx context.Context) bool {
+// clientDisconnected reports whether a request's client is known to have disconnected. It may
+// make a system call.
+func clientDisconnected(ctx context.Context) bool {
 	conn, ok := ctx.Value(connKey{}).(net.Conn)
-	return ctx.Err() != nil || ok && hungUp(conn)
+	return ctx.Err() != nil || ok && peerClosed(conn)
 }
 
-// closeUnused returns a ConnState hook that, when ctx ends, closes connections
-// that have carried no request. Clients open spare ones, and Shutdown would
-// spend its whole grace on them.
+// closeUnused returns a ConnState hook. When ctx ends, the hook closes the connections that have
+// never carried a request. Clients open such spare connections, and Shutdown would wait the
+// whole grace period for them.
 func closeUnused(ctx context.Context) func(net.Conn, http.ConnState) {
-	var unused sync.Map // net.Conn to the func() bool that spares it
+	var unused sync.Map // maps a net.Conn to the func() bool that cancels its closing
 	return func(conn net.Conn, state http.ConnState) {
 		if state == http.StateNew {
 			unused.Store(conn, context.AfterFunc(ctx, func() { _ = conn.Close() }))
-		} else if spare, ok := unused.LoadAndDelete(conn); ok {
-			spare.(func() bool)()
+		} else if cancelClose, ok := unused.LoadAndDelete(conn); ok {
+			cancelClose.(func() bool)()
 		}
 	}
 }

@@ -65,14 +65,14 @@ func readAll(t *testing.T, conn net.Conn) string {
 	return string(text)
 }
 
-func TestEachSDKsDialectIsUnderstood(t *testing.T) {
+func TestRequestsInTheStyleOfEachSDKAreAccepted(t *testing.T) {
 	const prolog = `<?xml version="1.0" encoding="UTF-8"`
 	hexDigest := func(body string) []byte { return fmt.Appendf(nil, "%x", md5.Sum([]byte(body))) }
 	rawDigest := func(body string) []byte { sum := md5.Sum([]byte(body)); return sum[:] }
 	for name, d := range map[string]struct {
-		origin, contentType, extra, body, handleName string
-		digest                                       func(string) []byte
-		mnsDate                                      bool
+		baseURL, contentType, extra, body, handleName string
+		digest                                        func(string) []byte
+		mnsDate                                       bool
 	}{
 		"Go": {
 			contentType: "application/xml", digest: hexDigest, handleName: "ReceiptHandle",
@@ -94,13 +94,14 @@ func TestEachSDKsDialectIsUnderstood(t *testing.T) {
 			contentType: "text/xml", digest: hexDigest, mnsDate: true, handleName: "receiptHandle",
 			body: prolog + `?><Message xmlns="http://mns.aliyuncs.com/doc/v1/"><MessageBody><![CDATA[a<b]]></MessageBody></Message>`,
 		},
-		"a proxy, with a raw digest": {origin: "http://account.mns.example.com", digest: rawDigest, handleName: "RECEIPTHANDLE", body: message("a&lt;b")},
+		"a proxy, with a raw digest": {baseURL: "http://account.mns.example.com", digest: rawDigest, handleName: "RECEIPTHANDLE", body: message("a&lt;b")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := start(t, mnsserver.Config{Keys: keys})
 				dial, _ := f.listen()
-				// The signature is worked out here, so that the server's own code is not its judge.
+				// Compute the signature independently, so that the test does not check the
+				// server's code against itself.
 				expect := func(method, resource, body string, wants ...string) {
 					t.Helper()
 					date, digest, signed := time.Now().UTC().Format(http.TimeFormat), "", "x-mns-version:2015-06-06\n"
@@ -114,7 +115,7 @@ func TestEachSDKsDialectIsUnderstood(t *testing.T) {
 					fmt.Fprintf(mac, "%s\n%s\n%s\n%s\n%s%s", method, digest, d.contentType, date, signed, resource)
 					got := readAll(t, dial(fmt.Sprintf(
 						"%s %s%s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\ndate: %s\r\ncontent-md5: %s\r\ncontent-type: %s\r\n%s%sauthorization: MNS id:%s\r\nContent-Length: %d\r\n\r\n%s",
-						method, d.origin, resource, host, date, digest, d.contentType, strings.ReplaceAll(signed, "\n", "\r\n"), d.extra,
+						method, d.baseURL, resource, host, date, digest, d.contentType, strings.ReplaceAll(signed, "\n", "\r\n"), d.extra,
 						base64.StdEncoding.EncodeToString(mac.Sum(nil)), len(body), body)))
 					for _, want := range append(wants, "\r\nx-mns-request-id: ", "\r\nx-mns-version: 2015-06-06\r\n") {
 						if !strings.Contains(got, want) {
@@ -172,7 +173,7 @@ func TestStoppingGivesAStalledRequestThreeSeconds(t *testing.T) {
 	})
 }
 
-func TestSlowAndIdleClientsAreCutOff(t *testing.T) {
+func TestSlowAndIdleClientsTimeOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dial, _ := start(t, mnsserver.Config{}).listen()
 		for text, want := range map[string]time.Duration{

@@ -29,14 +29,15 @@ func New(cfg Config) (*Server, error) {
 	return &Server{cfg: cfg, registry: r}, nil
 }
 
-// CreateQueue creates a queue and returns it, as [Server.Queue] would. If the
-// queue exists with the same attributes, it returns that one. Other attributes,
-// an invalid name or attribute, and one queue too many give an error that wraps
-// [leaseq.ErrInvalidArgument].
+// CreateQueue creates a queue and returns it, as [Server.Queue] would. If the queue already
+// exists with the same attributes, it returns that queue.
+//
+// The error wraps [leaseq.ErrInvalidArgument] if the queue exists with other attributes, if the
+// name or an attribute is invalid, or if there are already [Config.MaxQueues] queues.
 func (s *Server) CreateQueue(name string, a Attributes) (*leaseq.Queue[string], error) {
 	h, _, err := s.registry.create(name, a.withDefaults())
 	if err != nil {
-		return nil, goError(err)
+		return nil, toSentinel(err)
 	}
 	return h.queue, nil
 }
@@ -44,36 +45,36 @@ func (s *Server) CreateQueue(name string, a Attributes) (*leaseq.Queue[string], 
 // Queue returns the queue that HTTP clients know by that name, or an error that
 // wraps [leaseq.ErrQueueNotFound].
 //
-// The Server owns the queue and closes it. Use Reconfigure only for what
-// [Attributes] does not cover, such as MaxDequeueCount, starting from the
-// queue's own Config; the Store does not keep such changes.
+// The Server owns the queue and closes it. You may call Reconfigure for settings that
+// [Attributes] does not cover, such as MaxDequeueCount. Start from the queue's own Config, and
+// note that the Store does not save such changes.
 func (s *Server) Queue(name string) (*leaseq.Queue[string], error) {
 	h, err := s.registry.get(name)
 	if err != nil {
-		return nil, goError(err)
+		return nil, toSentinel(err)
 	}
 	return h.queue, nil
 }
 
-// DeleteQueue closes a queue and removes it with its messages. A queue that
-// does not exist is no error.
+// DeleteQueue closes a queue and removes it with its messages. It returns nil if the queue does
+// not exist.
 func (s *Server) DeleteQueue(name string) error {
-	return goError(s.registry.remove(name))
+	return toSentinel(s.registry.remove(name))
 }
 
 // Close closes every queue, which ends the long polls. Later requests get
 // InternalError. Close is idempotent.
 func (s *Server) Close() error { return s.registry.close() }
 
-// goError gives an MNS error the sentinel that a Go caller expects.
-func goError(err error) error {
-	var refusal *mns.Error
+// toSentinel converts an MNS error to the leaseq sentinel error that a Go caller expects.
+func toSentinel(err error) error {
+	var mnsErr *mns.Error
 	switch {
-	case !errors.As(err, &refusal):
+	case !errors.As(err, &mnsErr):
 		return err
-	case refusal.Code == mns.QueueNotExist:
-		return fmt.Errorf("%w: %s", leaseq.ErrQueueNotFound, refusal.Message)
+	case mnsErr.Code == mns.QueueNotExist:
+		return fmt.Errorf("%w: %s", leaseq.ErrQueueNotFound, mnsErr.Message)
 	default:
-		return fmt.Errorf("%w: %s", leaseq.ErrInvalidArgument, refusal.Message)
+		return fmt.Errorf("%w: %s", leaseq.ErrInvalidArgument, mnsErr.Message)
 	}
 }

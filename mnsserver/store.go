@@ -17,15 +17,15 @@ type Store interface {
 	// one. The Server closes it.
 	Open(name string, cfg leaseq.Config) (*leaseq.Queue[string], error)
 
-	// Save records a queue that is open. From its first Save, a queue exists.
+	// Save stores the QueueInfo of an open queue. A queue exists from its first Save on.
 	Save(info QueueInfo) error
 
-	// Remove forgets a queue that is not open, and its messages. A queue that
-	// does not exist is no error.
+	// Remove deletes a queue that is not open, with its messages. It returns nil if the queue
+	// does not exist.
 	Remove(name string) error
 }
 
-// QueueInfo is what a Store keeps about a queue beside its messages.
+// QueueInfo is what a Store keeps about a queue besides its messages.
 type QueueInfo struct {
 	Name           string
 	Attributes     Attributes

@@ -10,16 +10,16 @@ import (
 	"strings"
 )
 
-// Decode reads data into the first of docs whose root element it has, in any
-// namespace or none, and returns that one. It ignores unknown elements. The
-// error is MalformedXML, or InvalidArgument for a value of the wrong type.
+// Decode decodes data into the first of docs whose root element matches, and returns that
+// document. It accepts any namespace or none, and ignores unknown elements. Its error has the
+// code MalformedXML, or InvalidArgument for a value of the wrong type.
 func Decode(data []byte, docs ...Document) (Document, error) {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	g := &guard{data: data, source: xml.NewDecoder(bytes.NewReader(data))}
-	g.source.CharsetReader = func(name string, _ io.Reader) (io.Reader, error) {
-		return nil, g.malformed(fmt.Sprintf("the encoding is declared as %.20q; it must be UTF-8", name))
+	r := &strictReader{data: data, source: xml.NewDecoder(bytes.NewReader(data))}
+	r.source.CharsetReader = func(name string, _ io.Reader) (io.Reader, error) {
+		return nil, r.malformed(fmt.Sprintf("the encoding is declared as %.20q; it must be UTF-8", name))
 	}
-	d := xml.NewTokenDecoder(g)
+	d := xml.NewTokenDecoder(r)
 	var doc Document
 	for {
 		token, err := d.Token()
@@ -27,22 +27,22 @@ func Decode(data []byte, docs ...Document) (Document, error) {
 			return doc, nil
 		}
 		if err != nil {
-			return nil, g.explain(err)
+			return nil, r.toError(err)
 		}
 		start, ok := token.(xml.StartElement)
 		if !ok {
 			continue
 		}
-		if doc, err = choose(docs, start.Name.Local); err != nil {
+		if doc, err = documentWithRoot(docs, start.Name.Local); err != nil {
 			return nil, err
 		}
 		if err := d.DecodeElement(doc, &start); err != nil {
-			return nil, g.explain(err)
+			return nil, r.toError(err)
 		}
 	}
 }
 
-func choose(docs []Document, root string) (Document, error) {
+func documentWithRoot(docs []Document, root string) (Document, error) {
 	for _, doc := range docs {
 		if doc.root() == root {
 			return doc, nil
@@ -55,25 +55,25 @@ func choose(docs []Document, root string) (Document, error) {
 	return nil, Errorf(MalformedXML, "the root element is %.64q; expected %s", root, strings.Join(roots, " or "))
 }
 
-// explain turns an error from encoding/xml into an *Error.
-func (g *guard) explain(err error) error {
+// toError converts an error from encoding/xml to an *Error.
+func (r *strictReader) toError(err error) error {
 	var (
-		ours   *Error
+		mnsErr *Error
 		syntax *xml.SyntaxError
 		number *strconv.NumError
 	)
 	switch {
-	case errors.As(err, &ours):
-		return ours
+	case errors.As(err, &mnsErr):
+		return mnsErr
 	case errors.As(err, &number):
-		return Errorf(InvalidArgument, "%.64s is %.40q; it must be a whole number in its range", g.last, number.Num)
+		return Errorf(InvalidArgument, "%.64s is %.40q; it must be a whole number in its range", r.last, number.Num)
 	case errors.Is(err, errNotBool):
-		return Errorf(InvalidArgument, "%.64s: %v", g.last, err)
+		return Errorf(InvalidArgument, "%.64s: %v", r.last, err)
 	case errors.As(err, &syntax):
-		return g.malformed(syntax.Msg)
+		return r.malformed(syntax.Msg)
 	case errors.Is(err, io.EOF):
 		return Errorf(MalformedXML, "there is no root element")
 	default:
-		return g.malformed(err.Error())
+		return r.malformed(err.Error())
 	}
 }

@@ -1,16 +1,16 @@
-// Package mns is the wire format of the MNS queue API, version 2015-06-06, as
-// both a server and a client need it: the XML documents, the error codes, the
-// signature and the service's limits. It holds no queue logic.
+// Package mns implements the wire format of the MNS queue API, version 2015-06-06, for both the
+// server and the client. It has the XML documents, the error codes, the request signature and
+// the allowed ranges of values. It has no queue logic.
 package mns
 
-// Values that every exchange carries.
+// Protocol constants, which requests and replies share.
 const (
 	Version     = "2015-06-06"
 	namespace   = "http://mns.aliyuncs.com/doc/v1" // the Java SDK fails on a trailing slash
 	ContentType = "text/xml;charset=utf-8"
 )
 
-// Header names, in the lower case that the Python SDK needs on the wire.
+// Header names. They are in lower case because the Python SDK does not find them otherwise.
 const (
 	HeaderVersion       = "x-mns-version"
 	HeaderRequestID     = "x-mns-request-id"
@@ -22,7 +22,7 @@ const (
 	HeaderSecurityToken = "security-token"
 )
 
-// Query parameter names. The service matches them in any case.
+// Query parameter names. The service matches them case-insensitively.
 const (
 	ParamMetaOverride      = "metaoverride"
 	ParamNumOfMessages     = "numOfMessages"

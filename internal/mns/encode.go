@@ -8,16 +8,16 @@ type Document interface {
 	appendContent(b buffer) buffer
 }
 
-// Append appends doc to dst as XML, with a prolog and the namespace. A
-// character that XML cannot carry becomes U+FFFD, so the caller must first pass
-// users' text through [CheckText].
+// Append appends doc to dst as XML, with a prolog and the namespace. It replaces any character
+// that XML cannot carry with U+FFFD, so the caller must first check a user's text with
+// [CheckText].
 func Append(dst []byte, doc Document) []byte {
 	b := buffer(dst).raw(`<?xml version="1.0" encoding="UTF-8"?><`).raw(doc.root()).raw(` xmlns="` + namespace + `">`)
 	return doc.appendContent(b).close(doc.root())
 }
 
-// A buffer is XML being written. It stands in for xml.Encoder, whose reflection
-// and rune-by-rune escaping were the largest part of a server's own time.
+// A buffer is an XML document that is being written. It replaces xml.Encoder, whose reflection
+// and rune-by-rune escaping would be the largest part of the server's own CPU time.
 type buffer []byte
 
 func (b buffer) raw(s string) buffer      { return append(b, s...) }
@@ -46,8 +46,8 @@ func (b buffer) optionalNumber(name string, n *int) buffer {
 	return b.number(name, int64(*n))
 }
 
-// each writes one element with that name for each item.
-func each[T any](b buffer, name string, items []T, content func(*T, buffer) buffer) buffer {
+// appendEach writes one element with the given name for each item.
+func appendEach[T any](b buffer, name string, items []T, content func(*T, buffer) buffer) buffer {
 	for i := range items {
 		b = content(&items[i], b.open(name)).close(name)
 	}
@@ -84,9 +84,9 @@ func (m *Message) appendContent(b buffer) buffer {
 		number("Priority", int64(m.Priority)))
 }
 
-// The order and the line breaks are for the SDKs. PHP's reader skips the node after
-// each value and never looks past UserProperties, and an older Python one expects
-// text at the start of every element.
+// appendProperties writes its elements in an order, and with line breaks, that the SDKs depend
+// on. The PHP SDK skips the node after each value, and stops reading at the end of
+// UserProperties. An older Python SDK expects text at the start of every element.
 func (p *Properties) appendProperties(b buffer) buffer {
 	return b.optionalText("MessageGroupId", p.MessageGroupID).
 		properties("SystemProperties", "SystemPropertyValue", p.SystemProperties).
@@ -97,21 +97,21 @@ func (b buffer) properties(list, item string, properties []Property) buffer {
 	if len(properties) == 0 {
 		return b
 	}
-	return each(b.open(list).raw("\n"), item, properties, func(p *Property, b buffer) buffer {
+	return appendEach(b.open(list).raw("\n"), item, properties, func(p *Property, b buffer) buffer {
 		return b.text("Name", p.Name).raw("\n").text("Value", p.Value).raw("\n").text("Type", string(p.Type)).raw("\n")
 	}).close(list)
 }
 
 func (m *OutgoingBatch) appendContent(b buffer) buffer {
-	return each(b, "Message", m.Messages, (*Outgoing).appendContent)
+	return appendEach(b, "Message", m.Messages, (*Outgoing).appendContent)
 }
 
 func (m *SentBatch) appendContent(b buffer) buffer {
-	return each(b, "Message", m.Messages, (*Sent).appendContent)
+	return appendEach(b, "Message", m.Messages, (*Sent).appendContent)
 }
 
 func (m *MessageBatch) appendContent(b buffer) buffer {
-	return each(b, "Message", m.Messages, (*Message).appendContent)
+	return appendEach(b, "Message", m.Messages, (*Message).appendContent)
 }
 
 func (c *ChangeVisibility) appendContent(b buffer) buffer {
@@ -126,7 +126,7 @@ func (r *ReceiptHandles) appendContent(b buffer) buffer {
 }
 
 func (d *DeleteErrors) appendContent(b buffer) buffer {
-	return each(b, "Error", d.Errors, func(e *DeleteError, b buffer) buffer {
+	return appendEach(b, "Error", d.Errors, func(e *DeleteError, b buffer) buffer {
 		return b.text("ErrorCode", string(e.ErrorCode)).text("ErrorMessage", e.ErrorMessage).text("ReceiptHandle", e.ReceiptHandle)
 	})
 }
@@ -156,7 +156,7 @@ func (q *Queue) appendContent(b buffer) buffer {
 }
 
 func (l *QueueList) appendContent(b buffer) buffer {
-	return each(b, "Queue", l.Queues, func(q *ListedQueue, b buffer) buffer {
+	return appendEach(b, "Queue", l.Queues, func(q *ListedQueue, b buffer) buffer {
 		if b = b.text("QueueURL", q.QueueURL); q.Queue == nil {
 			return b
 		}

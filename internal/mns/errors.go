@@ -8,7 +8,8 @@ import (
 // A Code is the service's name for a kind of error.
 type Code string
 
-// The error codes. InvalidDigest has the spelling of the service's documentation.
+// The error codes. The value of InvalidDigest is misspelled, as it is in the service's
+// documentation.
 const (
 	AccessDenied               Code = "AccessDenied"
 	InternalError              Code = "InternalError"

@@ -13,7 +13,7 @@ const (
 	maxQueueName = 120
 )
 
-// A Range is the values that the service allows for a number, both ends included.
+// A Range is the interval, including both ends, that the service allows for a number.
 type Range struct{ Min, Max int }
 
 // The ranges of the numbers in requests. Times are in seconds.
@@ -41,14 +41,14 @@ func CheckQueueName(name string) error {
 	if name == "" || len(name) > maxQueueName {
 		return Errorf(QueueNameLengthError, "the queue name is %d bytes long; it must be from 1 to %d", len(name), maxQueueName)
 	}
-	if name[0] == '-' || !alphanumericOr("-", name) {
+	if name[0] == '-' || !onlyAlphanumericOr("-", name) {
 		return Errorf(InvalidQueueName, "queue name %q must be letters, digits and hyphens, and not start with a hyphen", name)
 	}
 	return nil
 }
 
-// alphanumericOr reports whether s has only ASCII letters, digits and characters of extra.
-func alphanumericOr(extra, s string) bool {
+// onlyAlphanumericOr reports whether s has only ASCII letters, digits and characters of extra.
+func onlyAlphanumericOr(extra, s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool {
 		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 		return !alphanumeric && !strings.ContainsRune(extra, r)

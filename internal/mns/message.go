@@ -32,11 +32,11 @@ type SentBatch struct {
 // Message is the reply to ReceiveMessage and PeekMessage. Times are Unix milliseconds.
 type Message struct {
 	MessageID        string `xml:"MessageId"`
-	ReceiptHandle    string // not when peeked
+	ReceiptHandle    string // absent from a peeked message
 	MessageBodyMD5   string
 	MessageBody      string
 	EnqueueTime      int64
-	NextVisibleTime  int64 // not when peeked
+	NextVisibleTime  int64 // absent from a peeked message
 	FirstDequeueTime int64
 	DequeueCount     int
 	Priority         int

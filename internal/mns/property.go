@@ -7,7 +7,8 @@ import (
 	"github.com/leaseq/leaseq/internal/limits"
 )
 
-// Properties is what a message carries beside its body, in both directions.
+// Properties is the metadata that a message carries besides its body, in both requests and
+// replies.
 type Properties struct {
 	UserProperties   []Property `xml:"UserProperties>PropertyValue"`
 	SystemProperties []Property `xml:"SystemProperties>SystemPropertyValue"`
@@ -34,7 +35,7 @@ const (
 
 var decimal = regexp.MustCompile(`^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$`)
 
-// Admits reports whether t is a known type and value is one of its values.
+// Admits reports whether t is a known type and value is valid for it.
 func (t PropertyType) Admits(value string) bool {
 	switch t {
 	case String:
@@ -54,7 +55,7 @@ func (t PropertyType) Admits(value string) bool {
 // Check returns an InvalidArgument error if p breaks one of the service's rules.
 func (p Property) Check() error {
 	switch {
-	case p.Name == "" || len(p.Name) > limits.AttributeName || !alphanumericOr("_-.", p.Name):
+	case p.Name == "" || len(p.Name) > limits.AttributeName || !onlyAlphanumericOr("_-.", p.Name):
 		return Errorf(InvalidArgument, "property name %.64q must be 1 to %d letters, digits, '_', '-' or '.'", p.Name, limits.AttributeName)
 	case len(p.Value) > limits.AttributeValue:
 		return Errorf(InvalidArgument, "the value of property %q is %d bytes long; the limit is %d", p.Name, len(p.Value), limits.AttributeValue)

@@ -44,7 +44,7 @@ func (*QueueAttributes) root() string { return "Queue" }
 func (*Queue) root() string           { return "Queue" }
 func (*QueueList) root() string       { return "Queues" }
 
-// Bool is written True or False, and read in any case.
+// Bool is a boolean that is written as True or False, and read case-insensitively.
 type Bool bool
 
 var errNotBool = errors.New("neither True nor False")

@@ -16,8 +16,8 @@ import (
 // maxClockSkew is how far a request's date may be from the server's real time.
 const maxClockSkew = 15 * time.Minute
 
-// Sign sets the Authorization header of r. Set the others first, with
-// Header.Set: it covers Date, Content-Type, Content-MD5 and every x-mns-* header.
+// Sign sets the Authorization header of r. The signature covers Date, Content-Type, Content-MD5
+// and every x-mns-* header, so set those first, with Header.Set.
 func Sign(r *http.Request, keyID, secret string) {
 	r.Header.Set("Authorization", "MNS "+keyID+":"+signature(r, secret))
 }
@@ -42,7 +42,7 @@ func Verify(r *http.Request, secrets map[string]string, now time.Time) error {
 		return Errorf(InvalidAccessKeyID, "the access key ID is not known")
 	}
 	if !hmac.Equal([]byte(credential[colon+1:]), []byte(signature(r, secret))) {
-		return Errorf(SignatureDoesNotMatch, "the signature does not match; the text to sign is %.1000q", textToSign(r))
+		return Errorf(SignatureDoesNotMatch, "the signature does not match; the text to sign is %.1000q", stringToSign(r))
 	}
 	return nil
 }
@@ -68,11 +68,11 @@ var zoneNames = strings.NewReplacer("GMT", "+0000", "UTC", "+0000")
 
 func signature(r *http.Request, secret string) string {
 	mac := hmac.New(sha1.New, []byte(secret))
-	mac.Write(textToSign(r))
+	mac.Write(stringToSign(r))
 	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
 
-func textToSign(r *http.Request) []byte {
+func stringToSign(r *http.Request) []byte {
 	const prefix = "x-mns-"
 	type header struct{ name, value string }
 	signed := make([]header, 0, 8)
@@ -93,7 +93,8 @@ func textToSign(r *http.Request) []byte {
 	for _, h := range signed {
 		write(h.name, ":", h.value, "\n")
 	}
-	// RawPath is set whenever the path was not sent in its usual escaping.
+	// The signature covers the path as it was sent. RawPath holds that whenever it differs from
+	// the default escaping.
 	write(cmp.Or(r.URL.RawPath, r.URL.EscapedPath()))
 	if r.URL.RawQuery != "" || r.URL.ForceQuery {
 		write("?", r.URL.RawQuery)
@@ -108,8 +109,8 @@ func ContentMD5(body []byte) string {
 	return base64.StdEncoding.EncodeToString(hex.AppendEncode(nil, sum[:]))
 }
 
-// CheckContentMD5 checks a Content-MD5 header, which may be empty or the base64
-// of the digest, raw or in hex, against a request's body.
+// CheckContentMD5 checks a Content-MD5 header against a request's body. The header may be empty,
+// the base64 of the raw digest, or the base64 of the digest in hex.
 func CheckContentMD5(header string, body []byte) error {
 	if header == "" {
 		return nil

@@ -7,40 +7,41 @@ import (
 	"unicode/utf8"
 )
 
-// plain marks the bytes that stand for themselves in an element's text.
-var plain = func() (table [256]bool) {
+// isPlainByte is true for the bytes that need no check and no escaping in an element's text.
+var isPlainByte = func() (table [256]bool) {
 	for c := ' '; c < utf8.RuneSelf; c++ {
 		table[c] = c != '<' && c != '>' && c != '&'
 	}
 	return table
 }()
 
-// plainPrefix returns how many leading bytes of s need neither a check nor an
+// plainPrefixLen returns how many leading bytes of s need neither a check nor an
 // escape. For IDs, base64 and most JSON, that is all of them.
-func plainPrefix(s string) int {
+func plainPrefixLen(s string) int {
 	for i := range len(s) {
-		if !plain[s[i]] {
+		if !isPlainByte[s[i]] {
 			return i
 		}
 	}
 	return len(s)
 }
 
-// appendEscaped gives xml.EscapeText only the runs that need it. It is slow, and it
-// would make each of a JSON body's quotes five bytes for the reader to undo.
+// appendEscaped appends s as XML text. It calls xml.EscapeText only on the runs of bytes that
+// need it, for two reasons. That function is slow, and it would expand every quote in a JSON
+// body to five bytes that the receiver must decode again.
 func appendEscaped(dst []byte, s string) []byte {
-	if plainPrefix(s) == len(s) {
+	if plainPrefixLen(s) == len(s) {
 		return append(dst, s...)
 	}
 	buf, text := bytes.NewBuffer(dst), []byte(s)
 	for from, to := 0, 0; from < len(text); from = to {
-		for to < len(text) && plain[text[to]] == plain[text[from]] {
+		for to < len(text) && isPlainByte[text[to]] == isPlainByte[text[from]] {
 			to++
 		}
-		if plain[text[from]] {
+		if isPlainByte[text[from]] {
 			buf.Write(text[from:to])
 		} else {
-			_ = xml.EscapeText(buf, text[from:to]) // a Buffer takes every write
+			_ = xml.EscapeText(buf, text[from:to]) // a write to a bytes.Buffer cannot fail
 		}
 	}
 	return buf.Bytes()
@@ -49,7 +50,7 @@ func appendEscaped(dst []byte, s string) []byte {
 // CheckText returns an error if XML 1.0 cannot carry s, even escaped: that is,
 // if s has invalid UTF-8, U+FFFE, U+FFFF, or a C0 control other than tab, LF and CR.
 func CheckText(s string) error {
-	skipped := plainPrefix(s)
+	skipped := plainPrefixLen(s)
 	for i, r := range s[skipped:] {
 		switch at := skipped + i; {
 		case r >= ' ' && r < utf8.RuneError, r == '\t', r == '\n', r == '\r', r > 0xFFFF:

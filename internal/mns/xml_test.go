@@ -55,7 +55,7 @@ func TestEveryDocumentHasItsWireFormAndReadsBack(t *testing.T) {
 	}
 }
 
-func TestDocumentsAsPeopleWriteThemReadAlike(t *testing.T) {
+func TestVariantsOfADocumentDecodeAlike(t *testing.T) {
 	want := &Outgoing{MessageBody: ptr("hi"), Priority: ptr(3)}
 	for _, text := range []string{
 		"<Message><MessageBody>hi</MessageBody><Priority>3</Priority></Message>",
@@ -132,7 +132,7 @@ func FuzzCheckTextAcceptsExactlyWhatSurvivesXML(f *testing.F) {
 	})
 }
 
-func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
+func TestInputThatEncodingXMLWouldMisreadIsRefused(t *testing.T) {
 	for inner, want := range map[string]Code{
 		"<MessageBody>&#55357;&#56832;</MessageBody>":                                                      MalformedXML,
 		"<MessageBody>&#x0d83D;</MessageBody>":                                                             MalformedXML,
