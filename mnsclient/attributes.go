@@ -27,31 +27,31 @@ type Attribute struct {
 // VisibilityTimeout is how long a received message stays hidden: 1 s to 12 hours.
 // Default: 30 s.
 func VisibilityTimeout(d time.Duration) Attribute {
-	return duration("VisibilityTimeout", d, mns.VisibilityRange, func(a *mns.QueueAttributes, n *int) { a.VisibilityTimeout = n })
+	return durationAttribute("VisibilityTimeout", d, mns.VisibilityRange, func(a *mns.QueueAttributes, n *int) { a.VisibilityTimeout = n })
 }
 
 // Delay holds back messages that are sent with no delay of their own: up to 7 days.
 // Default: 0.
 func Delay(d time.Duration) Attribute {
-	return duration("Delay", d, mns.DelayRange, func(a *mns.QueueAttributes, n *int) { a.DelaySeconds = n })
+	return durationAttribute("Delay", d, mns.DelayRange, func(a *mns.QueueAttributes, n *int) { a.DelaySeconds = n })
 }
 
 // Retention is how long a message is kept: 1 minute to 7 days. Default: 4 days.
 func Retention(d time.Duration) Attribute {
-	return duration("Retention", d, mns.RetentionRange, func(a *mns.QueueAttributes, n *int) { a.MessageRetentionPeriod = n })
+	return durationAttribute("Retention", d, mns.RetentionRange, func(a *mns.QueueAttributes, n *int) { a.MessageRetentionPeriod = n })
 }
 
-// PollingWait is how long other clients' receives wait if they do not say: up to
-// 30 s. This package always says. Default: 0.
+// PollingWait is how long a receive waits if its request gives no wait: up to 30 s. It affects
+// only other clients, because this package always gives one. Default: 0.
 func PollingWait(d time.Duration) Attribute {
-	return duration("PollingWait", d, mns.WaitRange, func(a *mns.QueueAttributes, n *int) { a.PollingWaitSeconds = n })
+	return durationAttribute("PollingWait", d, mns.WaitRange, func(a *mns.QueueAttributes, n *int) { a.PollingWaitSeconds = n })
 }
 
 // MaxBodySize limits an encoded body: 1,024 to 65,536 bytes. Default: 65,536.
 func MaxBodySize(bytes int) Attribute {
 	return Attribute{func(a *mns.QueueAttributes) error {
 		a.MaximumMessageSize = &bytes
-		return refused(mns.MessageSizeRange.Check("MaxBodySize", bytes))
+		return asInvalidArgument(mns.MessageSizeRange.Check("MaxBodySize", bytes))
 	}}
 }
 
@@ -63,7 +63,7 @@ func Logging(on bool) Attribute {
 	}}
 }
 
-func duration(field string, d time.Duration, limits mns.Range, set func(*mns.QueueAttributes, *int)) Attribute {
+func durationAttribute(field string, d time.Duration, limits mns.Range, set func(*mns.QueueAttributes, *int)) Attribute {
 	return Attribute{func(a *mns.QueueAttributes) error {
 		n, err := wholeSeconds(field, d, limits)
 		set(a, &n)

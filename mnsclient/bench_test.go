@@ -11,7 +11,8 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// cycle sends msgs, and receives and deletes as many. For one it uses the single operations.
+// cycle sends msgs, and then receives and deletes the same number. For one message it uses the
+// single-message operations.
 func cycle(ctx context.Context, q *queue, msgs []leaseq.Outgoing[string]) error {
 	if len(msgs) == 1 {
 		if _, err := q.Send(ctx, msgs[0].Body); err != nil {
@@ -38,7 +39,7 @@ func cycle(ctx context.Context, q *queue, msgs []leaseq.Outgoing[string]) error 
 	return err
 }
 
-// An op is one message sent, received and deleted, with signatures on. The server
+// One operation is one message sent, received and deleted, with signatures on. The server
 // is in this process, so its time and allocations count too.
 func BenchmarkCycle(b *testing.B) {
 	for _, shape := range []struct{ batch, size int }{{1, 64}, {1, 65536}, {16, 64}, {16, 4096}} {
@@ -48,7 +49,7 @@ func BenchmarkCycle(b *testing.B) {
 		}
 		for _, goroutines := range []int{1, 64} {
 			b.Run(fmt.Sprintf("batch=%d/bytes=%d/goroutines=%d", shape.batch, shape.size, goroutines), func(b *testing.B) {
-				q, _ := served(b)
+				q, _ := newServedQueue(b)
 				var (
 					begun atomic.Int64
 					wg    sync.WaitGroup

@@ -14,48 +14,50 @@ import (
 )
 
 const (
-	firstPause   = 100 * time.Millisecond
-	longestPause = 2 * time.Second
+	minBackoff = 100 * time.Millisecond
+	maxBackoff = 2 * time.Second
 )
 
-// A Client talks to one endpoint and manages its queues; [NewQueue] gives their
-// messages. It is safe for concurrent use. Share one, since it keeps the connections.
+// A Client talks to one endpoint and manages its queues. Use [NewQueue] to send and receive
+// messages. A Client is safe for concurrent use. Share one, because it holds the connection
+// pool.
 type Client struct {
 	endpoint       string // scheme://host
-	keys           keySource
+	credentials    credentialSource
 	http           *http.Client
 	requestTimeout time.Duration
 	maxAttempts    int
-	longestPoll    int // seconds
+	maxPollSeconds int
 }
 
 // New returns a Client, or a [leaseq.ErrInvalidArgument] that says what is wrong
 // with cfg. It sends no request.
 func New(cfg Config) (*Client, error) {
 	endpoint, errEndpoint := parseEndpoint(cfg.Endpoint)
-	keys, errKeys := cfg.keySource()
-	if err := cmp.Or(errEndpoint, errKeys); err != nil {
+	credentials, errCredentials := cfg.credentialSource()
+	if err := cmp.Or(errEndpoint, errCredentials); err != nil {
 		return nil, err
 	}
 	if cfg.RequestTimeout < 0 || cfg.MaxAttempts < 0 {
-		return nil, invalid("RequestTimeout is %v and MaxAttempts is %d; neither may be negative", cfg.RequestTimeout, cfg.MaxAttempts)
+		return nil, invalidArgument("RequestTimeout is %v and MaxAttempts is %d; neither may be negative", cfg.RequestTimeout, cfg.MaxAttempts)
 	}
-	const forever = 100 * 365 * 24 * time.Hour // leaves room to add a poll
+	const forever = 100 * 365 * 24 * time.Hour // small enough that adding a poll's wait cannot overflow
 	c := &Client{
 		endpoint:       endpoint,
-		keys:           keys,
+		credentials:    credentials,
 		http:           cfg.httpClient(),
 		requestTimeout: min(cmp.Or(cfg.RequestTimeout, 10*time.Second), forever),
 		maxAttempts:    cmp.Or(cfg.MaxAttempts, 5),
-		longestPoll:    mns.WaitRange.Max,
+		maxPollSeconds: mns.WaitRange.Max,
 	}
-	limits := []time.Duration{c.http.Timeout}
+	// A long poll must end well before any timeout of the HTTP client.
+	timeouts := []time.Duration{c.http.Timeout}
 	if transport, ok := c.http.Transport.(*http.Transport); ok {
-		limits = append(limits, transport.ResponseHeaderTimeout)
+		timeouts = append(timeouts, transport.ResponseHeaderTimeout)
 	}
-	for _, limit := range limits {
-		if limit > 0 {
-			c.longestPoll = int(min(limit/2, seconds(c.longestPoll)) / time.Second)
+	for _, timeout := range timeouts {
+		if timeout > 0 {
+			c.maxPollSeconds = int(min(timeout/2, seconds(c.maxPollSeconds)) / time.Second)
 		}
 	}
 	return c, nil
@@ -65,52 +67,53 @@ func New(cfg Config) (*Client, error) {
 // stays usable, and needs no other closing.
 func (c *Client) CloseIdleConnections() { c.http.CloseIdleConnections() }
 
-// do makes a request, and repeats it where that is harmless.
+// do sends a request, and retries it after a transient error if that is safe.
 func (c *Client) do(ctx context.Context, r *request) (*reply, error) {
 	if err := checkContext(ctx); err != nil {
 		return nil, err
 	}
-	var doubtful bool // an attempt may have changed something
+	var mayHaveApplied bool // some attempt so far may have taken effect
 	for start, n := time.Now(), 1; ; n++ {
-		result, fate, err := c.attempt(ctx, r, time.Since(start))
+		result, outcome, err := c.attempt(ctx, r, time.Since(start))
 		if err == nil {
-			result.repeated = doubtful
+			result.mayHaveApplied = mayHaveApplied
 			return result, nil
 		}
-		doubtful = doubtful || r.effect != reads && (fate == interrupted || fate == garbled)
-		again := fate == deferred || fate == interrupted && r.effect != adds
-		if again && n < c.maxAttempts {
-			ended := pause(ctx, backoff(n))
-			if ended == nil {
+		mayHaveApplied = mayHaveApplied || r.kind != readRequest && (outcome == outcomeUnknown || outcome == outcomeBadReply)
+		canRetry := outcome == outcomeNotApplied || outcome == outcomeUnknown && r.kind != sendRequest
+		if canRetry && n < c.maxAttempts {
+			ctxErr := sleep(ctx, backoff(n))
+			if ctxErr == nil {
 				continue
 			}
-			if !errors.Is(err, ended) {
-				err = fmt.Errorf("%w; the last attempt gave: %w", ended, err)
+			if !errors.Is(err, ctxErr) {
+				err = fmt.Errorf("%w; the last attempt gave: %w", ctxErr, err)
 			}
 		}
-		if doubtful {
-			err = unknown(err)
+		if mayHaveApplied {
+			err = withUnknownOutcome(err)
 		}
-		return nil, r.failed(err)
+		return nil, r.wrapError(err)
 	}
 }
 
-// rotated reports whether err refused a key that has since been replaced.
-func (c *Client) rotated(ctx context.Context, used Credentials, err error) bool {
+// credentialsRotated reports whether err is a rejection of credentials that have since been
+// replaced.
+func (c *Client) credentialsRotated(ctx context.Context, used Credentials, err error) bool {
 	if !errors.Is(err, leaseq.ErrDenied) {
 		return false
 	}
-	current, err := c.keys(ctx)
+	current, err := c.credentials(ctx)
 	return err == nil && current != used
 }
 
-// backoff returns the pause after the nth failure in a row.
+// backoff returns how long to wait after the nth failure in a row.
 func backoff(n int) time.Duration {
-	d := min(firstPause<<min(n-1, 10), longestPause)
+	d := min(minBackoff<<min(n-1, 10), maxBackoff)
 	return d - rand.N(d/2)
 }
 
-func pause(ctx context.Context, d time.Duration) error {
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
 	case <-time.After(d):
@@ -118,7 +121,7 @@ func pause(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-var errNilContext = invalid("the context is nil")
+var errNilContext = invalidArgument("the context is nil")
 
 func checkContext(ctx context.Context) error {
 	if ctx == nil {

@@ -20,7 +20,7 @@ import (
 	"github.com/leaseq/leaseq/mnsclient"
 )
 
-func TestEndpointsAreReadAsPeopleWriteThem(t *testing.T) {
+func TestCommonFormsOfAnEndpointAreAccepted(t *testing.T) {
 	for written, want := range map[string]string{
 		" https://mns.invalid/ \n": "https://mns.invalid",
 		"HTTP://mns.invalid:81//":  "http://mns.invalid:81",
@@ -60,7 +60,7 @@ func TestABadConfigIsRefusedWithoutShowingASecret(t *testing.T) {
 	}
 }
 
-func TestCredentialsShowInNoPrintLogOrError(t *testing.T) {
+func TestCredentialsAreNeverPrintedLoggedOrPutInErrors(t *testing.T) {
 	s := &script{steps: []step{func(r *http.Request) (*http.Response, error) {
 		return answer(403, fmt.Sprintf("<Error><Code>AccessDenied</Code><Message>%v</Message></Error>", r.Header))(r)
 	}}}
@@ -83,7 +83,7 @@ func TestCredentialsShowInNoPrintLogOrError(t *testing.T) {
 	}
 }
 
-func TestRotatingCredentialsAreAskedForOnEachAttempt(t *testing.T) {
+func TestRotatingCredentialsAreFetchedForEachAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		token, outage := "first", errors.New("STS is down")
 		denied := refuse(403, "AccessDenied")
@@ -155,7 +155,7 @@ func TestQueuesAreCreatedReadChangedListedAndDeleted(t *testing.T) {
 
 func TestSixtyFourGoroutinesKeepTheirConnections(t *testing.T) {
 	const goroutines = 64
-	q, _ := served(t)
+	q, _ := newServedQueue(t)
 	var (
 		opened    atomic.Int32
 		connected sync.WaitGroup

@@ -23,22 +23,24 @@ type Config struct {
 	// with a temporary key. Default: none, and requests are not signed.
 	AccessKeyID, AccessKeySecret, SecurityToken string
 
-	// Credentials replaces those three for keys that rotate. It is called for each
-	// request, possibly concurrently, so it should cache. Default: nil.
+	// Credentials is an alternative to the three fields above, for keys that rotate. It is
+	// called for each request, possibly concurrently, so it should cache its result. Default:
+	// nil.
 	Credentials func(context.Context) (Credentials, error)
 
-	// HTTPClient sends the requests, but never follows a redirect. If it has a
-	// Timeout, or its Transport a ResponseHeaderTimeout, long polls last at most
-	// half of that. Default: one that keeps up to 1,024 idle connections and honours
-	// the proxy variables of the environment.
+	// HTTPClient sends the requests. Redirects are never followed, whatever its settings. If it
+	// has a Timeout, or its Transport has a ResponseHeaderTimeout, a long poll lasts at most
+	// half of that. Default: a client that keeps up to 1,024 idle connections and honours the
+	// environment's proxy variables.
 	HTTPClient *http.Client
 
-	// RequestTimeout ends an attempt that takes this much longer than its long
-	// poll, if any. Default: 10 s.
+	// RequestTimeout is the timeout of one attempt. A long poll gets its wait in addition.
+	// Default: 10 s.
 	RequestTimeout time.Duration
 
-	// MaxAttempts is how often a request may be tried; 1 never repeats. The pauses
-	// double from 100 ms to 2 s, less up to half as jitter. Default: 5.
+	// MaxAttempts is how many times a request may be tried; 1 turns retries off. The backoff
+	// between attempts doubles from 100 ms to 2 s, and jitter shortens it by up to half.
+	// Default: 5.
 	MaxAttempts int
 }
 
@@ -57,7 +59,8 @@ func (c Config) Format(f fmt.State, _ rune) { fmt.Fprint(f, c.String()) }
 // LogValue logs [Config.String].
 func (c Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
 
-// parseEndpoint returns scheme://host. Its errors do not quote text, which may hold a password.
+// parseEndpoint returns scheme://host. Its errors do not quote the input, which may contain a
+// password.
 func parseEndpoint(text string) (string, error) {
 	text = strings.TrimSpace(text)
 	hasScheme := strings.Contains(text, "://")
@@ -67,11 +70,11 @@ func parseEndpoint(text string) (string, error) {
 	u, err := url.Parse(text)
 	switch {
 	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
-		return "", invalid("the endpoint must be an http or https URL, such as https://ACCOUNT.mns.REGION.aliyuncs.com")
+		return "", invalidArgument("the endpoint must be an http or https URL, such as https://ACCOUNT.mns.REGION.aliyuncs.com")
 	case u.User != nil:
-		return "", invalid("the endpoint must not hold a user name or password")
+		return "", invalidArgument("the endpoint must not hold a user name or password")
 	case path.Clean("/"+u.Path) != "/" || u.RawQuery != "" || u.Fragment != "":
-		return "", invalid("the endpoint must end after its host and port, with no path or query")
+		return "", invalidArgument("the endpoint must end after its host and port, with no path or query")
 	}
 	if host := u.Hostname(); !hasScheme && (strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()) {
 		u.Scheme = "http"
@@ -89,12 +92,12 @@ func (c Config) httpClient() *http.Client {
 			DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
 			TLSHandshakeTimeout: 10 * time.Second,
 			MaxIdleConnsPerHost: 1024,
-			// Short, so that the client closes first: a send that meets the
-			// server's close has an unknown outcome.
+			// Keep this short, so that the client closes an idle connection before the server
+			// does. A send that races with the server's close has an unknown outcome.
 			IdleConnTimeout: 30 * time.Second,
 		}
 	}
-	// net/http would forward the security token, and the body, to any host.
+	// On a redirect, net/http would forward the security token and the body to any host.
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &client
 }

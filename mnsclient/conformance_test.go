@@ -16,12 +16,13 @@ func TestTheClientConformsThroughTheServer(t *testing.T) {
 	t.Parallel()
 	leaseqtest.Conformance(t, func(t *testing.T) leaseqtest.Subject {
 		t.Parallel()
-		q, s := served(t)
+		q, s := newServedQueue(t)
 		return leaseqtest.Subject{Queue: q, Advance: s.Clock.Add}
 	})
 }
 
-// The variables are this test's own, so that keys set for another purpose never start it.
+// Only this test uses these variables, so credentials that were set for another purpose never
+// start it.
 func TestTheLiveServiceConforms(t *testing.T) {
 	cfg := mnsclient.Config{
 		Endpoint:        os.Getenv("LEASEQ_LIVE_ENDPOINT"),

@@ -1,30 +1,40 @@
-// Package mnsclient puts Alibaba Cloud's hosted MNS, or any server of its queue
-// API such as "leaseq serve", behind [leaseq.Interface]. It is tested against
-// package mnsserver and the replies in Alibaba's reference. It has not been run
-// against the live service.
+// Package mnsclient implements [leaseq.Interface] over Alibaba Cloud's hosted MNS, or over any
+// other server of its queue API, such as "leaseq serve". It is tested against package mnsserver
+// and against the replies in Alibaba's reference. It has not been run against the live service.
+//
+// The client has only the operations of that interface. It has no Retry, Snooze, Release,
+// DeadLetter or WaitEmpty, and is not a [leaseq.Admin]. A send with a group, a dedup key or a
+// coalesce key fails with [errors.ErrUnsupported].
 //
 // # Messages
 //
-// Durations round up to whole seconds, and a visibility of 0 becomes 1 s. A group
-// or a dedup key gives [errors.ErrUnsupported]. Attributes travel as user
-// properties. An encoded body must be text that XML can carry; codec.Base64 makes
-// it so. A message that cannot be decoded comes as a [*leaseq.DecodeError].
+// Durations are rounded up to whole seconds, and ChangeVisibility turns 0 into 1 s. A delivery
+// time is converted to a delay when the message is sent. Attributes are sent as user properties.
+// An encoded body must be text that XML can carry; wrap the codec in codec.Base64 if it might
+// not be. A message that cannot be decoded is returned as a [*leaseq.DecodeError].
 //
-// # Errors and repeats
+// # Errors and retries
 //
-// A refusal by the service is an [*Error], which wraps the sentinel that a
-// [leaseq.Queue] would give. A request that was throttled, or got no connection,
-// did nothing and is repeated. After a timeout, a broken connection or a 5xx
-// reply nobody knows what it did: a send is then not repeated, and every other
-// request is. A call that fails after it may have changed something wraps
-// [ErrUnknownOutcome], except that a failed receive only ever leaves leases to lapse.
+// An error reply from the service is an [*Error]. It wraps the sentinel error that a
+// [leaseq.Queue] would return in the same case.
+//
+// A request that was throttled or could not connect had no effect, so the client retries it.
+// After a timeout, a broken connection or a 5xx reply, the outcome is unknown. The client then
+// retries every request except a send, because a second send could store the message twice.
+//
+// If a call fails but may have taken effect, its error wraps [ErrUnknownOutcome]. A receive is
+// the exception: at worst it has leased messages, and those leases lapse.
 //
 // # Contexts
 //
-// A call whose context is done at entry does nothing, and one in flight ends with
-// its context. There are two exceptions, so that a shutdown neither drops finished
-// work nor strands a message. A call that takes a receipt goes on for up to 2 s after
-// a cancellation, or if its context is done at entry. A cancelled receive waits until
-// its poll is 500 ms old, and returns the message if one comes. If it hangs up on a
-// reply all the same, the message stays hidden until its lease lapses.
+// A call does nothing if its context is already done, and a call in progress ends when its
+// context does. There are two exceptions, so that a shutdown neither drops finished work nor
+// leaves a message hidden.
+//
+// A call that takes a receipt continues for up to 2 s after its context is cancelled. It also
+// gets those 2 s if the context is already done.
+//
+// A cancelled receive continues until its current poll has run for 500 ms, and returns any
+// message that arrives by then. If it disconnects while a reply is on its way, that message
+// stays hidden until its lease lapses.
 package mnsclient

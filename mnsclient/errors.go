@@ -13,10 +13,11 @@ import (
 
 // Test for these, and for the sentinels of package leaseq, with [errors.Is].
 var (
-	// ErrUnknownOutcome means that a call failed but may have taken effect. To
-	// repeat such a send risks a duplicate, and not to repeat it risks a loss.
+	// ErrUnknownOutcome means that a call failed but may have taken effect. Retrying such a send
+	// risks a duplicate, and not retrying it risks losing the message.
 	ErrUnknownOutcome = errors.New("the call may or may not have taken effect")
-	// ErrThrottled means that the service refused every attempt for its rate.
+	// ErrThrottled means that the service's rate limit rejected the request, and the client has
+	// stopped retrying.
 	ErrThrottled = errors.New("mnsclient: throttled")
 	// ErrQueueExists means that CreateQueue found the queue with other attributes.
 	ErrQueueExists = errors.New("mnsclient: queue exists with other attributes")
@@ -24,8 +25,8 @@ var (
 
 var errChecksum = errors.New("the body does not match the MD5 that the service gives for it")
 
-// Error is the service's refusal of a request, or of one entry of a batch. It
-// wraps the sentinel for its code, if there is one.
+// Error is an error reply from the service, for a whole request or for one entry of a batch. It
+// wraps the sentinel error for its code, if there is one.
 type Error struct {
 	StatusCode int    // of the HTTP reply
 	Code       string // such as "QueueNotExist"; empty if the reply was not the service's
@@ -39,11 +40,11 @@ type Error struct {
 func (e *Error) Error() string {
 	text := fmt.Sprintf("HTTP %d", e.StatusCode)
 	if e.Code != "" {
-		text += " " + plain(e.Code)
+		text += " " + sanitize(e.Code)
 	}
 	text += fmt.Sprintf(": %.500q", e.Message)
 	if e.RequestID != "" {
-		text += " (request " + plain(e.RequestID) + ")"
+		text += " (request " + sanitize(e.RequestID) + ")"
 	}
 	return text
 }
@@ -51,11 +52,12 @@ func (e *Error) Error() string {
 // Unwrap returns the sentinel, or nil.
 func (e *Error) Unwrap() error { return e.sentinel }
 
-// sentinelFor is given what MessageNotExist means for the request.
-func sentinelFor(status int, code mns.Code, noMessage error) error {
+// sentinelFor returns the sentinel error for a reply, or nil if there is none. The meaning of
+// MessageNotExist depends on the request, so the caller passes it in.
+func sentinelFor(status int, code mns.Code, noMessageErr error) error {
 	switch code {
 	case mns.MessageNotExist:
-		return noMessage
+		return noMessageErr
 	case mns.QueueNotExist:
 		return leaseq.ErrQueueNotFound
 	case mns.QueueAlreadyExist:
@@ -71,7 +73,8 @@ func sentinelFor(status int, code mns.Code, noMessage error) error {
 	}
 	switch {
 	case code != "" && (status == http.StatusUnauthorized || status == http.StatusForbidden):
-		return leaseq.ErrDenied // without a code it is a gateway's, and may pass
+		// Without a code the reply is from a gateway, and the error may be transient.
+		return leaseq.ErrDenied
 	case status == http.StatusTooManyRequests:
 		return ErrThrottled
 	}
@@ -82,28 +85,30 @@ func isPrintable(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
 }
 
-// plain returns the start of a word from the service, quoted if it is not printable.
-func plain(word string) string {
+// sanitize returns the first 64 bytes of a word from the service, quoted if they are not
+// printable.
+func sanitize(word string) string {
 	if word = word[:min(len(word), 64)]; isPrintable(word) {
 		return word
 	}
 	return strconv.Quote(word)
 }
 
-func invalid(format string, args ...any) error {
+func invalidArgument(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", leaseq.ErrInvalidArgument, fmt.Errorf(format, args...))
 }
 
-// refused turns a failed check of package mns into an ErrInvalidArgument, and keeps nil.
-func refused(err error) error {
-	var broken *mns.Error
-	if errors.As(err, &broken) {
-		return invalid("%s", broken.Message)
+// asInvalidArgument converts a validation error from package mns to an ErrInvalidArgument. It
+// returns nil for nil.
+func asInvalidArgument(err error) error {
+	var mnsErr *mns.Error
+	if errors.As(err, &mnsErr) {
+		return invalidArgument("%s", mnsErr.Message)
 	}
 	return err
 }
 
-func unknown(err error) error { return fmt.Errorf("%w; %w", err, ErrUnknownOutcome) }
+func withUnknownOutcome(err error) error { return fmt.Errorf("%w; %w", err, ErrUnknownOutcome) }
 
 // batchError returns a *leaseq.BatchError, or nil if every entry is nil.
 func batchError(errs []error) error {

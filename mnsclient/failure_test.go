@@ -22,7 +22,7 @@ var (
 	doubtful = []step{broken, hang, refuse(500, "InternalError"), answer(502, "<html>Bad Gateway")}
 )
 
-func TestASendIsRepeatedOnlyIfItIsKnownNotToHaveHappened(t *testing.T) {
+func TestASendIsRetriedOnlyIfItIsKnownToHaveHadNoEffect(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, failure := range undone {
 			q, s := scripted(t, failure, failure, stored)
@@ -39,7 +39,7 @@ func TestASendIsRepeatedOnlyIfItIsKnownNotToHaveHappened(t *testing.T) {
 	})
 }
 
-func TestOtherCallsAreRepeatedAfterAnyPassingFailure(t *testing.T) {
+func TestOtherCallsAreRetriedAfterAnyTransientError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, failure := range append(doubtful, undone...) {
 			q, _ := scripted(t, failure, delivered, failure, delivered, failure, delivered, failure, done, failure, done)
@@ -52,7 +52,7 @@ func TestOtherCallsAreRepeatedAfterAnyPassingFailure(t *testing.T) {
 	})
 }
 
-func TestARepeatThatFindsItsReceiptStaleSaysThatTheFirstAttemptMayBeWhy(t *testing.T) {
+func TestARetryThatFindsItsReceiptStaleReportsAnUnknownOutcome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, _ := scripted(t, broken, noMessage, broken, noMessage, broken, document(404, "Errors", deleteError("MessageNotExist", "h")),
 			unreachable, noMessage)
@@ -63,7 +63,7 @@ func TestARepeatThatFindsItsReceiptStaleSaysThatTheFirstAttemptMayBeWhy(t *testi
 	})
 }
 
-func TestRepeatsAreBoundedAndTheirPausesGrowWithJitter(t *testing.T) {
+func TestRetriesAreBoundedAndBackOffWithJitter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		firstPauses := map[time.Duration]bool{}
 		for range 3 {
@@ -83,7 +83,7 @@ func TestRepeatsAreBoundedAndTheirPausesGrowWithJitter(t *testing.T) {
 	})
 }
 
-func TestARequestThatHangsEndsBeyondItsLongPoll(t *testing.T) {
+func TestARequestThatHangsTimesOutAfterItsLongPoll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, s := scripted(t, hang, delivered)
 		ok(t, errOf(q.Receive(t.Context(), leaseq.WithWait(20*time.Second))))
@@ -117,7 +117,7 @@ func cancelledAfter(t *testing.T, d time.Duration) context.Context {
 	return ctx
 }
 
-func TestACancelledReceiveWaitsForAYoungPollAndNotForAnOldOne(t *testing.T) {
+func TestACancelledReceiveWaitsOnlyForAPollThatHasJustStarted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, _ := scripted(t, func(r *http.Request) (*http.Response, error) {
 			if time.Sleep(50 * time.Millisecond); r.Context().Err() != nil {
@@ -134,14 +134,14 @@ func TestACancelledReceiveWaitsForAYoungPollAndNotForAnOldOne(t *testing.T) {
 	})
 }
 
-func TestACallCutShortWhileItPausesKeepsTheCause(t *testing.T) {
+func TestACallCancelledDuringBackoffKeepsTheLastError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, _ := scripted(t, refuse(429, "TooManyRequests"))
 		fails(t, errOf(q.Send(cancelledAfter(t, time.Millisecond), "m")), context.Canceled, mnsclient.ErrThrottled)
 	})
 }
 
-func TestOneGraceCoversABatchThatIsDeletedOneByOne(t *testing.T) {
+func TestOneGracePeriodCoversABatchThatIsDeletedOneByOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, _ := scripted(t, refuse(400, "ReceiptHandleError"), hang)
 		start := time.Now()
@@ -169,7 +169,7 @@ func TestACallWithAReceiptOutlastsACancellationButKeepsItsDeadline(t *testing.T)
 	})
 }
 
-func TestAReplyFromSomethingElseIsNeverTakenForTheService(t *testing.T) {
+func TestANonMNSReplyIsNeverMistakenForTheServices(t *testing.T) {
 	for _, reply := range []step{answer(404, "404 page not found"), answer(403, "<html>Forbidden</html>"), answer(200, "<html></html>"), answer(200, ""), answer(200, "<Message/>")} {
 		q, _ := scripted(t, reply)
 		for _, err := range []error{errOf(q.Receive(t.Context())), errOf(q.Peek(t.Context())), q.Delete(t.Context(), receipt("h"))} {
@@ -182,24 +182,25 @@ func TestAReplyFromSomethingElseIsNeverTakenForTheService(t *testing.T) {
 	}
 }
 
-type endless struct{}
+type endlessReader struct{}
 
-func (endless) Read(p []byte) (int, error) { return len(p), nil }
+func (endlessReader) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestAReplyIsReadUpToTheLimitAndNoFurther(t *testing.T) {
-	// A full batch, with six bytes for each one of its bodies and properties.
+	// The largest valid reply: a full batch in which every byte of the bodies and properties is
+	// escaped to six.
 	const largest = 16 * (6*65536 + 50*(6*4096+256+100) + 1000)
 	large, _ := scripted(t, answer(201, strings.Repeat(" ", largest)))
 	ok(t, large.Delete(t.Context(), receipt("h")))
 
 	q, s := scripted(t, func(*http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: io.NopCloser(endless{})}, nil
+		return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: io.NopCloser(endlessReader{})}, nil
 	})
 	mentions(t, errOf(q.Peek(t.Context())), "longer than the limit")
 	equal(t, len(s.requests), 1)
 }
 
-func TestTheServicesTextStaysShortText(t *testing.T) {
+func TestErrorTextFromTheServiceIsShortenedAndEscaped(t *testing.T) {
 	q, _ := scripted(t, answer(400, "<Error><Code>A\nB\u009b</Code><Message>one\ntwo\u202e"+strings.Repeat("x", 10_000)+"</Message></Error>"))
 	text := errOf(q.Peek(t.Context())).Error()
 	if strings.ContainsAny(text, "\n\u009b\u202e") || len(text) > 1000 || !strings.Contains(text, `one\ntwo`) {

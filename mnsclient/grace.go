@@ -7,21 +7,23 @@ import (
 )
 
 const (
-	// receiptGrace is how long a call that takes a receipt outlasts a cancellation.
+	// receiptGrace is how long a call that takes a receipt continues after a cancellation.
 	receiptGrace = 2 * time.Second
 
-	// A poll younger than this may have its message on the way, as on a busy queue
-	// each does. To hang up on it would strand the message until its lease lapses.
-	youngPoll = 500 * time.Millisecond
+	// minPollTime is how long a poll runs before a cancellation can end it. A poll that has just
+	// started may have a message on the way, and on a busy queue it always does. Disconnecting
+	// then would leave that message hidden until its lease lapses.
+	minPollTime = 500 * time.Millisecond
 )
 
-// outlast returns a context that ends some time after ctx is cancelled, and with
-// its error. A deadline that is still ahead holds as it is. A nil ctx stays nil.
-func outlast(ctx context.Context, extra func() time.Duration) (_ context.Context, release func()) {
+// withGrace returns a context that ends extra() after ctx is cancelled, and then reports ctx's
+// error. It does not extend a deadline that is still in the future. For a nil ctx it returns
+// nil.
+func withGrace(ctx context.Context, extra func() time.Duration) (_ context.Context, release func()) {
 	if ctx == nil {
 		return nil, func() {}
 	}
-	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	endedAlready := ctx.Err() != nil
 	stop := context.AfterFunc(ctx, func() {
 		d := extra()
@@ -29,31 +31,31 @@ func outlast(ctx context.Context, extra func() time.Duration) (_ context.Context
 			d = min(d, time.Until(deadline))
 		}
 		if d > 0 {
-			_ = pause(lingering, d) // cut short by release
+			_ = sleep(detached, d) // cut short by release
 		}
 		cancel()
 	})
-	return graced{lingering, ctx}, func() { stop(); cancel() }
+	return graceContext{detached, ctx}, func() { stop(); cancel() }
 }
 
 func withReceiptGrace(ctx context.Context) (_ context.Context, release func()) {
-	return outlast(ctx, func() time.Duration { return receiptGrace })
+	return withGrace(ctx, func() time.Duration { return receiptGrace })
 }
 
 func withPollGrace(ctx context.Context) (_ context.Context, release func()) {
 	start := time.Now()
-	return outlast(ctx, func() time.Duration { return youngPoll - time.Since(start) })
+	return withGrace(ctx, func() time.Duration { return minPollTime - time.Since(start) })
 }
 
-// graced is a context that ends after its origin, and with the same error.
-type graced struct {
+// A graceContext ends later than its parent, but reports the same error.
+type graceContext struct {
 	context.Context
-	origin context.Context
+	parent context.Context
 }
 
-func (g graced) Err() error {
+func (g graceContext) Err() error {
 	if err := g.Context.Err(); err != nil {
-		return cmp.Or(g.origin.Err(), err)
+		return cmp.Or(g.parent.Err(), err)
 	}
 	return nil
 }

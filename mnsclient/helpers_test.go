@@ -87,8 +87,8 @@ func configFor(s *leaseqtest.Server) mnsclient.Config {
 	return mnsclient.Config{Endpoint: s.URL, AccessKeyID: s.AccessKeyID, AccessKeySecret: s.AccessKeySecret}
 }
 
-// served returns the queue "q" of a new server that checks signatures.
-func served(t testing.TB) (*queue, *leaseqtest.Server) {
+// newServedQueue returns the queue "q" of a new server that checks signatures.
+func newServedQueue(t testing.TB) (*queue, *leaseqtest.Server) {
 	t.Helper()
 	s := leaseqtest.NewServer(t, "q")
 	return mnsclient.NewQueue(newClient(t, configFor(s)), "q", codec.String()), s
@@ -97,7 +97,8 @@ func served(t testing.TB) (*queue, *leaseqtest.Server) {
 // A step is what a scripted service does with one request.
 type step func(*http.Request) (*http.Response, error)
 
-// A script is a transport with no network. It repeats its last step for ever.
+// A script is a fake transport that answers each request with its next step. It repeats the last
+// step forever.
 type script struct {
 	steps []step
 
@@ -163,8 +164,8 @@ func hang(r *http.Request) (*http.Response, error) {
 	return nil, r.Context().Err()
 }
 
-// held answers when the request's long poll has run out.
-func held(then step) step {
+// afterLongPoll runs a step when the request's long poll has run out.
+func afterLongPoll(then step) step {
 	return func(r *http.Request) (*http.Response, error) {
 		wait, _ := time.ParseDuration(r.URL.Query().Get("waitseconds") + "s")
 		select {

@@ -35,7 +35,7 @@ func (c *Client) putQueue(ctx context.Context, r *request, attributes []Attribut
 			return err
 		}
 	}
-	r.method, r.effect, r.body = http.MethodPut, settles, mns.Append(nil, &wire)
+	r.method, r.kind, r.body = http.MethodPut, idempotentRequest, mns.Append(nil, &wire)
 	return c.manage(ctx, r)
 }
 
@@ -71,19 +71,19 @@ func orZero[V any](p *V) (v V) {
 
 // DeleteQueue deletes a queue with all its messages.
 func (c *Client) DeleteQueue(ctx context.Context, name string) error {
-	return c.manage(ctx, &request{operation: "DeleteQueue", queue: name, method: http.MethodDelete, effect: settles})
+	return c.manage(ctx, &request{operation: "DeleteQueue", queue: name, method: http.MethodDelete, kind: idempotentRequest})
 }
 
 func (c *Client) manage(ctx context.Context, r *request) error {
 	if err := mns.CheckQueueName(r.queue); err != nil {
-		return refused(err)
+		return asInvalidArgument(err)
 	}
 	_, err := c.do(ctx, r)
 	return err
 }
 
-// ListQueues yields the names that start with prefix, and fetches each page as
-// the loop reaches it. An error is the last thing that it yields.
+// ListQueues yields the queue names that start with prefix. It fetches each page when the loop
+// reaches it, and stops after yielding an error.
 func (c *Client) ListQueues(ctx context.Context, prefix string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		seen := map[string]bool{}
@@ -111,7 +111,7 @@ func (c *Client) listPage(ctx context.Context, prefix, marker string, seen map[s
 	r := &request{operation: "ListQueue", method: http.MethodGet, header: map[string]string{}, accepts: []mns.Document{&page}}
 	if prefix != "" {
 		if err := mns.CheckQueueName(prefix); err != nil {
-			return nil, refused(err)
+			return nil, asInvalidArgument(err)
 		}
 		r.header[mns.HeaderPrefix] = prefix
 	}
@@ -123,7 +123,7 @@ func (c *Client) listPage(ctx context.Context, prefix, marker string, seen map[s
 		return nil, err
 	}
 	if page.NextMarker = strings.TrimSpace(page.NextMarker); page.NextMarker != "" && seen[page.NextMarker] {
-		return nil, result.unusable("its NextMarker leads back to an earlier page")
+		return nil, result.badReply("its NextMarker leads back to an earlier page")
 	}
 	return &page, nil
 }

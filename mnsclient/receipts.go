@@ -17,12 +17,12 @@ import (
 )
 
 var (
-	errZeroReceipt     = fmt.Errorf("%w: it is the zero Receipt", leaseq.ErrInvalidReceipt)
-	errRepeatedReceipt = fmt.Errorf("%w: it comes earlier in the batch", leaseq.ErrStaleReceipt)
+	errZeroReceipt      = fmt.Errorf("%w: it is the zero Receipt", leaseq.ErrInvalidReceipt)
+	errDuplicateReceipt = fmt.Errorf("%w: the same receipt appears earlier in the batch", leaseq.ErrStaleReceipt)
 )
 
-// Delete removes the message that r is good for. If a reply is lost and the repeat
-// finds r stale, the first attempt may be why: the error then wraps both
+// Delete removes the message that r refers to. If a reply is lost and the retry finds r stale,
+// the first attempt may have deleted the message. The error then wraps both
 // [leaseq.ErrStaleReceipt] and [ErrUnknownOutcome].
 func (q *Queue[T]) Delete(ctx context.Context, r leaseq.Receipt) error {
 	if err := q.checkReceipt(r); err != nil {
@@ -34,9 +34,9 @@ func (q *Queue[T]) Delete(ctx context.Context, r leaseq.Receipt) error {
 }
 
 func (q *Queue[T]) delete(ctx context.Context, r leaseq.Receipt) error {
-	req := q.request("DeleteMessage", http.MethodDelete, settles)
+	req := q.request("DeleteMessage", http.MethodDelete, idempotentRequest)
 	req.query = url.Values{mns.ParamReceiptHandle: {r.String()}}
-	_, err := q.settle(ctx, req)
+	_, err := q.doWithReceipt(ctx, req)
 	return err
 }
 
@@ -46,7 +46,7 @@ func (q *Queue[T]) DeleteBatch(ctx context.Context, rs []leaseq.Receipt) error {
 	if err := q.checkBatch(len(rs)); err != nil {
 		return err
 	}
-	// The service names failures by handle, so each is sent once.
+	// The service identifies each failure by its handle, so send no handle twice.
 	errs, indexOf := make([]error, len(rs)), make(map[string]int, len(rs))
 	var handles []string
 	for i, r := range rs {
@@ -54,7 +54,7 @@ func (q *Queue[T]) DeleteBatch(ctx context.Context, rs []leaseq.Receipt) error {
 		case r.IsZero():
 			errs[i] = errZeroReceipt
 		case slices.Contains(rs[:i], r):
-			errs[i] = errRepeatedReceipt
+			errs[i] = errDuplicateReceipt
 		default:
 			handle := r.String()
 			handles, indexOf[handle] = append(handles, handle), i
@@ -67,12 +67,13 @@ func (q *Queue[T]) DeleteBatch(ctx context.Context, rs []leaseq.Receipt) error {
 	ctx, release := withReceiptGrace(ctx)
 	defer release()
 	var answer mns.DeleteErrors
-	req := q.request("BatchDeleteMessage", http.MethodDelete, settles)
+	req := q.request("BatchDeleteMessage", http.MethodDelete, idempotentRequest)
 	req.body, req.partial = mns.Append(nil, &mns.ReceiptHandles{Handles: handles}), &answer
-	result, err := q.settle(ctx, req)
+	result, err := q.doWithReceipt(ctx, req)
 	switch {
 	case errors.Is(err, leaseq.ErrInvalidReceipt) && !errors.Is(err, ErrUnknownOutcome):
-		// The service may refuse a whole batch for one handle, without naming it.
+		// The service may reject a whole batch because of one handle, without saying which.
+		// Delete the messages one by one to find out.
 		for _, handle := range handles {
 			i := indexOf[handle]
 			errs[i] = q.delete(ctx, rs[i])
@@ -81,21 +82,21 @@ func (q *Queue[T]) DeleteBatch(ctx context.Context, rs []leaseq.Receipt) error {
 	case err != nil:
 		return err
 	case result.doc != nil && len(answer.Errors) == 0:
-		return result.unusable("it is a failure that names no handle")
+		return result.badReply("it reports a failure but names no handle")
 	}
 	for _, failure := range answer.Errors {
 		i, known := indexOf[strings.TrimSpace(failure.ReceiptHandle)]
 		if !known {
-			return result.unusable("it names a handle that was not sent")
+			return result.badReply("it names a handle that was not sent")
 		}
-		errs[i] = result.entryFailed(failure.ErrorCode, failure.ErrorMessage)
+		errs[i] = result.entryError(failure.ErrorCode, failure.ErrorMessage)
 	}
 	return batchError(errs)
 }
 
-// ChangeVisibility makes the lease, or the delay, that r is good for end d from
-// now, and replaces r with a new receipt. 0 means 1 s. If the reply is lost, so is
-// that receipt: the error is as for [Queue.Delete], and the lease lapses.
+// ChangeVisibility makes the lease or the delay that r refers to end d from now, and replaces r
+// with a new receipt. A d of 0 means 1 s. If the reply is lost, the new receipt is lost with it
+// and the lease lapses. The error is then the same as for [Queue.Delete].
 func (q *Queue[T]) ChangeVisibility(ctx context.Context, r leaseq.Receipt, d time.Duration) (leaseq.Lease, error) {
 	n, err := wholeSeconds("the visibility timeout", d, mns.Range{Max: mns.VisibilityRange.Max})
 	if err = cmp.Or(err, q.checkReceipt(r)); err != nil {
@@ -103,9 +104,9 @@ func (q *Queue[T]) ChangeVisibility(ctx context.Context, r leaseq.Receipt, d tim
 	}
 	var (
 		answer     mns.ChangeVisibility
-		documented mns.Message // the root element that the reference prints
+		documented mns.Message // Alibaba's reference shows this root element instead
 	)
-	req := q.request("ChangeMessageVisibility", http.MethodPut, settles)
+	req := q.request("ChangeMessageVisibility", http.MethodPut, idempotentRequest)
 	req.query = url.Values{
 		mns.ParamReceiptHandle:     {r.String()},
 		mns.ParamVisibilityTimeout: {strconv.Itoa(max(n, mns.VisibilityRange.Min))},
@@ -113,7 +114,7 @@ func (q *Queue[T]) ChangeVisibility(ctx context.Context, r leaseq.Receipt, d tim
 	req.accepts = []mns.Document{&answer, &documented}
 	ctx, release := withReceiptGrace(ctx)
 	defer release()
-	result, err := q.settle(ctx, req)
+	result, err := q.doWithReceipt(ctx, req)
 	if err != nil {
 		return leaseq.Lease{}, err
 	}
@@ -127,16 +128,16 @@ func (q *Queue[T]) checkReceipt(r leaseq.Receipt) error {
 	return q.err
 }
 
-// settle makes a request that uses up a receipt.
-func (q *Queue[T]) settle(ctx context.Context, r *request) (*reply, error) {
-	r.noMessage = leaseq.ErrStaleReceipt
+// doWithReceipt sends a request that uses up a receipt.
+func (q *Queue[T]) doWithReceipt(ctx context.Context, r *request) (*reply, error) {
+	r.noMessageErr = leaseq.ErrStaleReceipt
 	return q.client.do(ctx, r)
 }
 
 func (r *reply) lease(handle string, nextVisibleTime int64) (leaseq.Lease, error) {
 	lease := leaseq.Lease{NextVisibleTime: time.UnixMilli(nextVisibleTime)}
 	if lease.Receipt.UnmarshalText([]byte(handle)) != nil || lease.Receipt.IsZero() {
-		return leaseq.Lease{}, r.unusable("its ReceiptHandle is missing or malformed")
+		return leaseq.Lease{}, r.badReply("its ReceiptHandle is missing or malformed")
 	}
 	return lease, nil
 }

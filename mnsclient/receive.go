@@ -16,14 +16,14 @@ import (
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
-// Receive leases a message. It chains long polls until one arrives, ctx ends, or
-// the time of [leaseq.WithWait] has passed, whatever the queue's PollingWait.
+// Receive leases a message. It makes one long poll after another until a message arrives, ctx
+// ends, or the wait set by [leaseq.WithWait] is over. It ignores the queue's PollingWait.
 //
-// The service cannot lease for a chosen time, so [leaseq.WithVisibility] costs a
-// second request, unless this is the message's first delivery and the queue's own
-// timeout is the same. If that request fails, so does Receive, and the lease lapses.
+// A receive request cannot choose the length of its lease, so [leaseq.WithVisibility] costs a
+// second request. That request is skipped if this is the message's first delivery and the
+// queue's own timeout is the same. If it fails, Receive fails too, and the lease lapses.
 func (q *Queue[T]) Receive(ctx context.Context, opts ...leaseq.ReceiveOption) (leaseq.Delivery[T], error) {
-	return only(q.receive(ctx, single, opts))
+	return first(q.receive(ctx, notBatch, opts))
 }
 
 // ReceiveBatch is [Queue.Receive] for up to n messages, from 1 to 16. It can return
@@ -38,7 +38,7 @@ func (q *Queue[T]) ReceiveBatch(ctx context.Context, n int, opts ...leaseq.Recei
 
 // Peek returns an Active message without leasing it, or [leaseq.ErrEmpty].
 func (q *Queue[T]) Peek(ctx context.Context) (leaseq.Message[T], error) {
-	return only(q.peek(ctx, single))
+	return first(q.peek(ctx, notBatch))
 }
 
 // PeekBatch is [Queue.Peek] for up to n messages. Like [Queue.ReceiveBatch], it
@@ -50,22 +50,22 @@ func (q *Queue[T]) PeekBatch(ctx context.Context, n int) ([]leaseq.Message[T], e
 	return q.peek(ctx, n)
 }
 
-// single, as a number of messages, picks the operation that is not a batch.
-const single = 0
+// notBatch, passed as the number of messages, selects the single-message operation.
+const notBatch = 0
 
-func only[M any](batch []M, err error) (m M, _ error) {
+func first[M any](batch []M, err error) (m M, _ error) {
 	if len(batch) > 0 {
 		m = batch[0]
 	}
 	return m, err
 }
 
-// An arrival is a message that has not been through the codec.
-type arrival struct {
+// A rawMessage is a message from a reply whose body has not been decoded yet.
+type rawMessage struct {
 	*mns.Message
 	id    leaseq.ID
 	lease leaseq.Lease // zero if peeked
-	err   error        // why it cannot be handed over
+	err   error        // if set, the caller gets this error in place of the message
 }
 
 func (q *Queue[T]) receive(ctx context.Context, n int, opts []leaseq.ReceiveOption) ([]leaseq.Delivery[T], error) {
@@ -75,7 +75,7 @@ func (q *Queue[T]) receive(ctx context.Context, n int, opts []leaseq.ReceiveOpti
 	s := leaseq.ReceiveSettings{Wait: math.MaxInt64}
 	s.Apply(opts...)
 	if s.Wait < 0 {
-		return nil, invalid("the wait is %v; it must be 0 or more", s.Wait)
+		return nil, invalidArgument("the wait is %v; it must be 0 or more", s.Wait)
 	}
 	var visibility int
 	if s.HasVisibility {
@@ -84,32 +84,33 @@ func (q *Queue[T]) receive(ctx context.Context, n int, opts []leaseq.ReceiveOpti
 			return nil, err
 		}
 	}
-	arrivals, err := q.await(ctx, n, s.Wait)
+	raws, err := q.pollUntil(ctx, n, s.Wait)
 	if err != nil {
 		return nil, err
 	}
 	if s.HasVisibility {
-		q.leaseFor(ctx, arrivals, seconds(visibility))
+		q.setLeases(ctx, raws, seconds(visibility))
 	}
-	return q.decodeAll(arrivals)
+	return q.decodeAll(raws)
 }
 
-// await polls at least once, and until wait has passed.
-func (q *Queue[T]) await(ctx context.Context, n int, wait time.Duration) ([]arrival, error) {
+// pollUntil polls at least once, and then again until it has messages or wait has passed.
+func (q *Queue[T]) pollUntil(ctx context.Context, n int, wait time.Duration) ([]rawMessage, error) {
 	start := time.Now()
 	left := func() time.Duration { return max(0, wait-time.Since(start)) }
-	for hasty := 0; ; {
+	for earlyReplies := 0; ; {
 		asked := time.Now()
-		poll := roundUp(min(left(), seconds(q.client.longestPoll)))
-		arrivals, err := q.fetch(ctx, n, false, poll)
+		poll := roundUp(min(left(), seconds(q.client.maxPollSeconds)))
+		raws, err := q.fetch(ctx, n, false, poll)
 		if !errors.Is(err, leaseq.ErrEmpty) {
-			return arrivals, err
+			return raws, err
 		}
-		// Past its limit on long polls, the service answers at once, and bills for it.
+		// Once it is over its limit on concurrent long polls, the service replies at once, and
+		// still bills for the request. Back off in that case.
 		if time.Since(asked) >= time.Second {
-			hasty = 0
-		} else if hasty++; left() > 0 {
-			if err := pause(ctx, min(backoff(hasty), left())); err != nil {
+			earlyReplies = 0
+		} else if earlyReplies++; left() > 0 {
+			if err := sleep(ctx, min(backoff(earlyReplies), left())); err != nil {
 				return nil, err
 			}
 		}
@@ -120,18 +121,18 @@ func (q *Queue[T]) await(ctx context.Context, n int, wait time.Duration) ([]arri
 }
 
 // fetch makes one request, which gives 1 to n messages or an error.
-func (q *Queue[T]) fetch(ctx context.Context, n int, peek bool, poll int) ([]arrival, error) {
+func (q *Queue[T]) fetch(ctx context.Context, n int, peek bool, poll int) ([]rawMessage, error) {
 	var (
 		one   mns.Message
 		batch mns.MessageBatch
 	)
-	r := q.request("ReceiveMessage", http.MethodGet, reads)
+	r := q.request("ReceiveMessage", http.MethodGet, readRequest)
 	r.query, r.poll = url.Values{mns.ParamWaitSeconds: {"0"}}, poll
-	r.accepts, r.noMessage = []mns.Document{&one, &batch}, leaseq.ErrEmpty
-	if r.leases = !peek; peek {
+	r.accepts, r.noMessageErr = []mns.Document{&one, &batch}, leaseq.ErrEmpty
+	if r.isReceive = !peek; peek {
 		r.operation, r.query = "PeekMessage", url.Values{mns.ParamPeekOnly: {"true"}}
 	}
-	if n != single {
+	if n != notBatch {
 		r.operation = "Batch" + r.operation
 		r.query.Set(mns.ParamNumOfMessages, strconv.Itoa(n))
 	}
@@ -142,41 +143,44 @@ func (q *Queue[T]) fetch(ctx context.Context, n int, peek bool, poll int) ([]arr
 	case result.doc == &one:
 		batch.Messages = []mns.Message{one}
 	case len(batch.Messages) == 0:
-		return nil, r.failed(leaseq.ErrEmpty)
+		return nil, r.wrapError(leaseq.ErrEmpty)
 	case len(batch.Messages) > max(n, 1):
-		return nil, result.unusable("it has more messages than were asked for")
+		return nil, result.badReply("it has more messages than were asked for")
 	}
-	arrivals := make([]arrival, len(batch.Messages))
-	for i := range arrivals {
-		a := &arrivals[i]
-		a.Message = &batch.Messages[i]
+	raws := make([]rawMessage, len(batch.Messages))
+	for i := range raws {
+		raw := &raws[i]
+		raw.Message = &batch.Messages[i]
 		if !peek {
-			a.lease, a.err = result.lease(a.ReceiptHandle, a.NextVisibleTime)
+			raw.lease, raw.err = result.lease(raw.ReceiptHandle, raw.NextVisibleTime)
 		}
-		if a.id.UnmarshalText([]byte(a.MessageID)) != nil || a.id.IsZero() {
-			a.err = result.unusable("its MessageId is missing or malformed")
+		if raw.id.UnmarshalText([]byte(raw.MessageID)) != nil || raw.id.IsZero() {
+			raw.err = result.badReply("its MessageId is missing or malformed")
 		}
 	}
-	return arrivals, nil
+	return raws, nil
 }
 
-// leaseFor makes each lease last d, where it is not known to already.
-func (q *Queue[T]) leaseFor(ctx context.Context, arrivals []arrival, d time.Duration) {
+// setLeases makes each lease last d. It skips the leases that are known to have that length
+// already.
+func (q *Queue[T]) setLeases(ctx context.Context, raws []rawMessage, d time.Duration) {
 	var wg sync.WaitGroup
-	for i := range arrivals {
-		a := &arrivals[i]
-		// Only a first delivery tells when its lease began on the service's clock.
-		excess := time.Duration(a.NextVisibleTime-a.FirstDequeueTime)*time.Millisecond - d
-		if a.err != nil || a.DequeueCount == 1 && excess >= 0 && excess < time.Second/2 {
+	for i := range raws {
+		raw := &raws[i]
+		// Only a first delivery shows when its lease began on the service's clock, and so how
+		// long the lease is.
+		excess := time.Duration(raw.NextVisibleTime-raw.FirstDequeueTime)*time.Millisecond - d
+		if raw.err != nil || raw.DequeueCount == 1 && excess >= 0 && excess < time.Second/2 {
 			continue
 		}
 		wg.Go(func() {
-			a.lease, a.err = q.ChangeVisibility(ctx, a.lease.Receipt, d)
-			if errors.Is(a.err, leaseq.ErrStaleReceipt) { // not the caller's receipt, so not the caller's mistake
-				a.err = errors.New(a.err.Error())
+			raw.lease, raw.err = q.ChangeVisibility(ctx, raw.lease.Receipt, d)
+			if errors.Is(raw.err, leaseq.ErrStaleReceipt) {
+				// Drop the sentinel. The caller passed no receipt, and a worker would stop on this error.
+				raw.err = errors.New(raw.err.Error())
 			}
-			if a.err != nil {
-				a.err = fmt.Errorf("message %s will be delivered again, since its lease could not be set: %w", a.id, a.err)
+			if raw.err != nil {
+				raw.err = fmt.Errorf("message %s will be delivered again, since its lease could not be set: %w", raw.id, raw.err)
 			}
 		})
 	}
@@ -187,11 +191,11 @@ func (q *Queue[T]) peek(ctx context.Context, n int) ([]leaseq.Message[T], error)
 	if q.err != nil {
 		return nil, q.err
 	}
-	arrivals, err := q.fetch(ctx, n, true, 0)
+	raws, err := q.fetch(ctx, n, true, 0)
 	if err != nil {
 		return nil, err
 	}
-	decoded, err := q.decodeAll(arrivals)
+	decoded, err := q.decodeAll(raws)
 	var messages []leaseq.Message[T]
 	for _, d := range decoded {
 		messages = append(messages, d.Message)
@@ -199,44 +203,44 @@ func (q *Queue[T]) peek(ctx context.Context, n int) ([]leaseq.Message[T], error)
 	return messages, err
 }
 
-func (q *Queue[T]) decodeAll(arrivals []arrival) (good []leaseq.Delivery[T], _ error) {
+func (q *Queue[T]) decodeAll(raws []rawMessage) (good []leaseq.Delivery[T], _ error) {
 	var errs []error
-	for _, a := range arrivals {
-		m, err := q.decode(a)
-		if err = cmp.Or(a.err, err); err != nil {
+	for _, raw := range raws {
+		m, err := q.decode(raw)
+		if err = cmp.Or(raw.err, err); err != nil {
 			errs = append(errs, err)
 		} else {
-			good = append(good, leaseq.Delivery[T]{Message: m, Lease: a.lease})
+			good = append(good, leaseq.Delivery[T]{Message: m, Lease: raw.lease})
 		}
 	}
 	return good, errors.Join(errs...)
 }
 
-func (q *Queue[T]) decode(a arrival) (leaseq.Message[T], error) {
+func (q *Queue[T]) decode(raw rawMessage) (leaseq.Message[T], error) {
 	m := leaseq.Message[T]{
-		ID:               a.id,
-		Priority:         a.Priority,
-		DequeueCount:     a.DequeueCount,
-		EnqueueTime:      time.UnixMilli(a.EnqueueTime),
-		FirstDequeueTime: time.UnixMilli(a.FirstDequeueTime),
+		ID:               raw.id,
+		Priority:         raw.Priority,
+		DequeueCount:     raw.DequeueCount,
+		EnqueueTime:      time.UnixMilli(raw.EnqueueTime),
+		FirstDequeueTime: time.UnixMilli(raw.FirstDequeueTime),
 	}
-	if !a.lease.Receipt.IsZero() {
+	if !raw.lease.Receipt.IsZero() {
 		m.State = leaseq.Inactive
 	}
-	if len(a.UserProperties) > 0 {
-		m.Attributes = make(map[string]string, len(a.UserProperties))
-		for _, p := range a.UserProperties {
+	if len(raw.UserProperties) > 0 {
+		m.Attributes = make(map[string]string, len(raw.UserProperties))
+		for _, p := range raw.UserProperties {
 			m.Attributes[p.Name] = p.Value
 		}
 	}
 	err := errChecksum
-	if intact(a.MessageBody, a.MessageBodyMD5, a.Properties) {
-		m.Body, err = q.codec.Decode([]byte(a.MessageBody))
+	if matchesMD5(raw.MessageBody, raw.MessageBodyMD5, raw.Properties) {
+		m.Body, err = q.codec.Decode([]byte(raw.MessageBody))
 	}
 	if err != nil {
 		return m, &leaseq.DecodeError{
-			ID: a.id, Lease: a.lease, Priority: m.Priority, DequeueCount: m.DequeueCount,
-			Attributes: m.Attributes, Raw: a.MessageBody, Err: err,
+			ID: raw.id, Lease: raw.lease, Priority: m.Priority, DequeueCount: m.DequeueCount,
+			Attributes: m.Attributes, Raw: raw.MessageBody, Err: err,
 		}
 	}
 	return m, nil

@@ -28,12 +28,12 @@ func polls(s *script) string {
 func TestAReceiveChainsLongPollsForAsLongAsItMayWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for wait, want := range map[time.Duration]string{0: "0", time.Millisecond: "1", 30 * time.Second: "30", 70500 * time.Millisecond: "30 30 11"} {
-			q, s := scripted(t, held(noMessage))
+			q, s := scripted(t, afterLongPoll(noMessage))
 			fails(t, errOf(q.Receive(t.Context(), leaseq.WithWait(wait))), leaseq.ErrEmpty)
 			equal(t, polls(s), want)
 		}
 		for _, opts := range [][]leaseq.ReceiveOption{nil, {leaseq.WithWait(math.MaxInt64)}} {
-			q, s := scripted(t, held(noMessage), held(noMessage), delivered)
+			q, s := scripted(t, afterLongPoll(noMessage), afterLongPoll(noMessage), delivered)
 			start := time.Now()
 			ok(t, errOf(q.Receive(t.Context(), opts...)))
 			equal(t, polls(s), "30 30 30")
@@ -44,7 +44,7 @@ func TestAReceiveChainsLongPollsForAsLongAsItMayWait(t *testing.T) {
 
 func TestLongPollsFitInsideTheTimeoutOfTheHTTPClient(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &script{steps: []step{held(noMessage)}}
+		s := &script{steps: []step{afterLongPoll(noMessage)}}
 		cfg := s.config()
 		cfg.HTTPClient.Timeout = 10 * time.Second
 		fails(t, errOf(mnsclient.NewQueue(newClient(t, cfg), "q", codec.String()).Receive(t.Context(), leaseq.WithWait(12*time.Second))), leaseq.ErrEmpty)
@@ -70,7 +70,7 @@ func TestAReceiveDoesNotSpinWhenEmptyPollsReturnAtOnce(t *testing.T) {
 }
 
 func TestWithVisibilityCostsARequestOnlyWhereTheLeaseMayDiffer(t *testing.T) {
-	q, s := served(t)
+	q, s := newServedQueue(t)
 	local := s.Queue("q")
 	ok(t, errOf(q.Send(t.Context(), "m")))
 	for i, d := range []time.Duration{30 * time.Second, 30 * time.Second, 1500 * time.Millisecond} {
@@ -92,7 +92,7 @@ func TestWithVisibilityCostsARequestOnlyWhereTheLeaseMayDiffer(t *testing.T) {
 	}
 }
 
-func TestALeaseThatCannotBeSetIsNotHandedOverOrBlamedOnTheCaller(t *testing.T) {
+func TestAReceiveThatCannotSetItsLeaseFailsWithoutErrStaleReceipt(t *testing.T) {
 	q, _ := scripted(t, delivered, noMessage)
 	err := errOf(q.Receive(t.Context(), leaseq.WithVisibility(time.Hour)))
 	mentions(t, err, "will be delivered again")
@@ -138,4 +138,26 @@ func TestAWorkerRunsOnTheClientAndStopsWhenItsQueueIsDeleted(t *testing.T) {
 	}
 	ok(t, client.DeleteQueue(t.Context(), "q"))
 	fails(t, <-result, leaseq.ErrQueueNotFound)
+}
+
+func TestAWorkersSnoozeIsALeaseOfAtMostTwelveHoursAndCountsAsAnAttempt(t *testing.T) {
+	q, s := newServedQueue(t)
+	ok(t, errOf(q.Send(t.Context(), "m")))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var log strings.Builder
+	ok(t, worker.Run(ctx, q, func(context.Context, leaseq.Message[string]) error {
+		stop() // the worker finishes this attempt, and returns
+		return worker.Snooze(24 * time.Hour)
+	}, worker.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}))
+	if !strings.Contains(log.String(), "delay=12h0m0s") {
+		t.Errorf("the log does not report the shortened delay: %s", &log)
+	}
+
+	s.Clock.Add(12*time.Hour - time.Second)
+	leaseqtest.AssertCounts(t, s.Queue("q"), leaseqtest.Counts{Inactive: 1})
+	s.Clock.Add(time.Second)
+	d, err := q.Receive(t.Context(), noWait)
+	ok(t, err)
+	equal(t, d.DequeueCount, 2)
 }

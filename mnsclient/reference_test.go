@@ -1,8 +1,8 @@
 package mnsclient_test
 
-// These tests hold the client to Alibaba's reference and not to mnsserver, with
-// which it could share a mistake. The replies have the reference's layout and
-// values, except for the digests, which there do not match the bodies.
+// These tests check the client against Alibaba's reference, because the client and mnsserver
+// could share a mistake. The replies have the reference's layout and values. Only the digests
+// are changed, since those in the reference do not match its bodies.
 
 import (
 	"crypto/hmac"
@@ -113,7 +113,7 @@ func TestReceivesAndPeeksReadTheReferenceReplies(t *testing.T) {
 	})
 }
 
-func TestReceiptsAreEscapedAndEitherRootOfAChangeIsRead(t *testing.T) {
+func TestReceiptsAreEscapedAndChangeVisibilityAcceptsEitherRootElement(t *testing.T) {
 	const fields = "<ReceiptHandle>\nTbZj6wDWli+9CEauMZc8ZRv37sIW2iJKq3M9Mx/TS1\n</ReceiptHandle ><NextVisibleTime>1250700979298</NextVisibleTime>"
 	for _, root := range []string{"Message", "ChangeVisibility"} {
 		q, s := scripted(t, document(200, root, fields), done)
@@ -128,7 +128,7 @@ func TestReceiptsAreEscapedAndEitherRootOfAChangeIsRead(t *testing.T) {
 	}
 }
 
-func TestASendBatchThatFailsInPartIsABatchErrorAndIsNotRepeated(t *testing.T) {
+func TestASendBatchThatFailsInPartIsABatchErrorAndIsNotRetried(t *testing.T) {
 	q, s := scripted(t, messages(500, "<ErrorCode>InternalError</ErrorCode><ErrorMessage>Internal error.</ErrorMessage>", sentFields))
 	sent, err := q.SendBatch(t.Context(), []leaseq.Outgoing[string]{{Body: "a"}, {Body: testBody}})
 	errs := as[*leaseq.BatchError](t, err).Errs

@@ -18,8 +18,8 @@ import (
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
-// maxReplyBytes holds the largest real reply, 27 MB: a batch with every body and
-// property at its limit and every character escaped.
+// maxReplyBytes is above the size of the largest valid reply, which is 27 MB: a batch with every
+// body and property at its limit and every character escaped.
 const maxReplyBytes = 32 << 20
 
 var (
@@ -27,63 +27,63 @@ var (
 	errTimeout  = errors.New("no reply within the RequestTimeout")
 )
 
-// An effect is what a request does, which decides whether it may be repeated.
-type effect uint8
+// A requestKind says what a request changes, which decides whether it is safe to retry.
+type requestKind uint8
 
 const (
-	// reads includes receiving, since a lease that nobody learns of lapses. These
-	// are the GETs, which net/http itself replays if a reused connection breaks.
-	reads   effect = iota
-	settles        // a second one changes nothing more
-	adds           // a second one stores the messages again
+	// A readRequest is a GET. A receive counts as one, because a lease that nobody learns of
+	// just lapses. net/http retries these itself if a reused connection breaks.
+	readRequest       requestKind = iota
+	idempotentRequest             // a retry has no further effect
+	sendRequest                   // a retry could store the messages twice
 )
 
-// A fate is what became of an attempt.
-type fate uint8
+// An attemptOutcome says whether one attempt took effect, and whether a retry could help.
+type attemptOutcome uint8
 
 const (
-	answered    fate = iota // carried out, or refused for good
-	deferred                // not carried out, for a reason that may pass
-	interrupted             // perhaps carried out; the reason may pass
-	garbled                 // perhaps carried out; the reply makes no sense
+	outcomeFinal      attemptOutcome = iota // it succeeded, or failed with an error that is not transient
+	outcomeNotApplied                       // it had no effect, and the error is transient
+	outcomeUnknown                          // it may have taken effect, and the error is transient
+	outcomeBadReply                         // it may have taken effect, but the reply is invalid
 )
 
 // A request is one operation of the API.
 type request struct {
-	operation, queue string // for errors; the queue's name is a checked one, or ""
-	effect           effect
+	operation, queue string // queue is a validated name, or "" for ListQueue
+	kind             requestKind
 	method           string
 	resource         string // the path after the queue's
 	query            url.Values
 	header           map[string]string
 	body             []byte
-	leases           bool // it is a receive
-	poll             int  // seconds; if above 0, the query's waitseconds
+	isReceive        bool
+	poll             int // seconds; if above 0, the query's waitseconds
 
-	// A reply that succeeds must hold one of accepts, unless that is empty. One
-	// that fails may hold partial, which says how each entry of a batch fared.
-	accepts   []mns.Document
-	partial   mns.Document
-	noMessage error // what MessageNotExist means
+	// A successful reply must be one of the documents in accepts, unless that is empty. An error
+	// reply may be the document partial, which has a result for each entry of a batch.
+	accepts      []mns.Document
+	partial      mns.Document
+	noMessageErr error // the sentinel error for MessageNotExist
 }
 
 // A reply is the service's answer to a request.
 type reply struct {
 	*request
-	doc      mns.Document // which of the request's documents was filled in, if any
-	status   int
-	id       string
-	keys     Credentials
-	repeated bool // an earlier attempt may have been carried out
+	doc            mns.Document // which of the request's documents was filled in, if any
+	status         int
+	id             string
+	credentials    Credentials
+	mayHaveApplied bool // an earlier attempt may have taken effect
 }
 
-func (r *request) failed(err error) error {
+func (r *request) wrapError(err error) error {
 	return fmt.Errorf("mnsclient: %s: %w", strings.TrimSpace(r.operation+" "+r.queue), err)
 }
 
 // attempt makes the request once. elapsed is the time spent on earlier attempts.
-func (c *Client) attempt(parent context.Context, r *request, elapsed time.Duration) (*reply, fate, error) {
-	if r.leases {
+func (c *Client) attempt(parent context.Context, r *request, elapsed time.Duration) (*reply, attemptOutcome, error) {
+	if r.isReceive {
 		var release func()
 		parent, release = withPollGrace(parent)
 		defer release()
@@ -91,39 +91,40 @@ func (c *Client) attempt(parent context.Context, r *request, elapsed time.Durati
 	poll := max(0, r.poll-int(elapsed/time.Second))
 	ctx, cancel := context.WithTimeoutCause(parent, c.requestTimeout+seconds(poll), errTimeout)
 	defer cancel()
-	keys, err := c.keys(ctx)
+	credentials, err := c.credentials(ctx)
 	if err != nil {
-		return nil, deferred, err
+		return nil, outcomeNotApplied, err
 	}
 
-	// A transport that traces nothing leaves this false, which is the safe side.
+	// A request that never got a connection had no effect. A transport that does not support
+	// tracing leaves this false, so its failures count as unknown outcomes, which is safe.
 	var unconnected atomic.Bool
 	out, err := c.build(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GetConn: func(string) { unconnected.Store(true) },
 		GotConn: func(httptrace.GotConnInfo) { unconnected.Store(false) },
 	}), r, poll)
 	if err != nil {
-		return nil, answered, err
+		return nil, outcomeFinal, err
 	}
-	keys.sign(out)
+	credentials.sign(out)
 
-	result := &reply{request: r, keys: keys}
-	body, err := c.exchange(out, result)
+	result := &reply{request: r, credentials: credentials}
+	body, err := c.roundTrip(out, result)
 	switch {
 	case errors.Is(err, errTooLarge):
-		return nil, garbled, err
+		return nil, outcomeBadReply, err
 	case err != nil:
 		err = cmp.Or(parent.Err(), context.Cause(ctx), err)
 		if unconnected.Load() {
-			return nil, deferred, err
+			return nil, outcomeNotApplied, err
 		}
-		return nil, interrupted, err
+		return nil, outcomeUnknown, err
 	}
-	fate, err := result.read(body)
-	if c.rotated(ctx, keys, err) {
-		fate = deferred
+	outcome, err := result.read(body)
+	if c.credentialsRotated(ctx, credentials, err) {
+		outcome = outcomeNotApplied
 	}
-	return result, fate, err
+	return result, outcome, err
 }
 
 func (c *Client) build(ctx context.Context, r *request, poll int) (*http.Request, error) {
@@ -153,8 +154,8 @@ func (c *Client) build(ctx context.Context, r *request, poll int) (*http.Request
 	return out, nil
 }
 
-// exchange sends out, notes the reply's status and ID in result, and returns its body.
-func (c *Client) exchange(out *http.Request, result *reply) ([]byte, error) {
+// roundTrip sends out, records the reply's status and ID in result, and returns its body.
+func (c *Client) roundTrip(out *http.Request, result *reply) ([]byte, error) {
 	in, err := c.http.Do(out)
 	if withURL := new(url.Error); errors.As(err, &withURL) {
 		err = withURL.Err // the URL may hold a receipt
@@ -174,26 +175,26 @@ func (c *Client) exchange(out *http.Request, result *reply) ([]byte, error) {
 	return body, err
 }
 
-// read decodes the reply's body, and judges the attempt by it.
-func (r *reply) read(body []byte) (fate, error) {
+// read decodes the reply's body, and returns the outcome of the attempt.
+func (r *reply) read(body []byte) (attemptOutcome, error) {
 	if r.status/100 != 2 {
 		return r.readFailure(body)
 	}
 	if len(r.accepts) == 0 {
-		// Any web server can say 200; the service says 201 or 204.
+		// The service replies with 201 or 204 here. A 200 could come from any web server.
 		if r.status != http.StatusCreated && r.status != http.StatusNoContent {
-			return garbled, r.nonsense("its status should be 201 or 204")
+			return outcomeBadReply, r.protocolError("its status should be 201 or 204")
 		}
-		return answered, nil
+		return outcomeFinal, nil
 	}
 	var err error
 	if r.doc, err = mns.Decode(body, r.accepts...); err != nil {
-		return garbled, r.nonsense(err.Error())
+		return outcomeBadReply, r.protocolError(err.Error())
 	}
-	return answered, nil
+	return outcomeFinal, nil
 }
 
-func (r *reply) readFailure(body []byte) (fate, error) {
+func (r *reply) readFailure(body []byte) (attemptOutcome, error) {
 	var whole mns.Error
 	docs := []mns.Document{&whole}
 	if r.partial != nil {
@@ -203,54 +204,54 @@ func (r *reply) readFailure(body []byte) (fate, error) {
 	switch {
 	case err == nil && doc == r.partial:
 		r.doc = doc
-		return answered, nil
+		return outcomeFinal, nil
 	case r.status/100 == 3:
 		whole = mns.Error{Message: "redirects are not followed; check the endpoint"}
 	case err != nil:
 		whole = mns.Error{Message: http.StatusText(r.status) + "; the reply is not an MNS error"}
 	}
 	r.id = cmp.Or(r.id, strings.TrimSpace(whole.RequestID))
-	switch err := r.refusal(whole.Code, whole.Message); {
+	switch err := r.serviceError(whole.Code, whole.Message); {
 	case errors.Is(err, ErrThrottled):
-		return deferred, err
+		return outcomeNotApplied, err
 	case r.status >= http.StatusInternalServerError:
-		return interrupted, err
+		return outcomeUnknown, err
 	default:
-		return answered, err
+		return outcomeFinal, err
 	}
 }
 
-// refusal returns the *Error for the whole request or for one of its entries.
-func (r *reply) refusal(code mns.Code, message string) error {
+// serviceError returns the *Error for the whole request or for one of its entries.
+func (r *reply) serviceError(code mns.Code, message string) error {
 	code = mns.Code(strings.TrimSpace(string(code)))
 	return &Error{
 		StatusCode: r.status,
 		Code:       string(code),
-		Message:    r.keys.redact(strings.TrimSpace(message)),
+		Message:    r.credentials.redact(strings.TrimSpace(message)),
 		RequestID:  r.id,
-		sentinel:   sentinelFor(r.status, code, r.noMessage),
+		sentinel:   sentinelFor(r.status, code, r.noMessageErr),
 	}
 }
 
-// entryFailed is the error of one entry of a batch.
-func (r *reply) entryFailed(code mns.Code, message string) error {
-	err := r.refusal(code, message)
-	if r.repeated || mns.Code(strings.TrimSpace(string(code))).Status() >= http.StatusInternalServerError {
-		err = unknown(err)
+// entryError returns the error for one entry of a batch.
+func (r *reply) entryError(code mns.Code, message string) error {
+	err := r.serviceError(code, message)
+	if r.mayHaveApplied || mns.Code(strings.TrimSpace(string(code))).Status() >= http.StatusInternalServerError {
+		err = withUnknownOutcome(err)
 	}
-	return r.failed(err)
+	return r.wrapError(err)
 }
 
-// nonsense returns the *Error for a reply that breaks the protocol.
-func (r *reply) nonsense(problem string) error {
-	return r.refusal("", "the reply is not that of an MNS server: "+problem)
+// protocolError returns the *Error for a reply that breaks the protocol.
+func (r *reply) protocolError(problem string) error {
+	return r.serviceError("", "the reply is not that of an MNS server: "+problem)
 }
 
-// unusable is the call's error when the decoded reply turns out to be nonsense.
-func (r *reply) unusable(problem string) error {
-	err := r.nonsense(problem)
-	if r.effect != reads {
-		err = unknown(err)
+// badReply returns the call's error for a reply that could be decoded but has invalid content.
+func (r *reply) badReply(problem string) error {
+	err := r.protocolError(problem)
+	if r.kind != readRequest {
+		err = withUnknownOutcome(err)
 	}
-	return r.failed(err)
+	return r.wrapError(err)
 }

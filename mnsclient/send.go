@@ -16,8 +16,8 @@ import (
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
-// Send stores a message. Unless its error wraps [ErrUnknownOutcome], a failed Send
-// stored nothing. A send never waits for room, so [leaseq.FailIfFull] always holds.
+// Send stores a message. A failed Send has stored nothing, unless its error wraps
+// [ErrUnknownOutcome]. Send never waits for room, so [leaseq.FailIfFull] makes no difference.
 func (q *Queue[T]) Send(ctx context.Context, body T, opts ...leaseq.SendOption) (leaseq.Sent, error) {
 	if q.err != nil {
 		return leaseq.Sent{}, q.err
@@ -27,7 +27,7 @@ func (q *Queue[T]) Send(ctx context.Context, body T, opts ...leaseq.SendOption) 
 		return leaseq.Sent{}, err
 	}
 	var answer mns.Sent
-	r := q.request("SendMessage", http.MethodPost, adds)
+	r := q.request("SendMessage", http.MethodPost, sendRequest)
 	r.body, r.accepts = mns.Append(nil, &out), []mns.Document{&answer}
 	result, err := q.client.do(ctx, r)
 	if err != nil {
@@ -52,18 +52,18 @@ func (q *Queue[T]) SendBatch(ctx context.Context, msgs []leaseq.Outgoing[T]) ([]
 		size += len(*out[i].MessageBody)
 	}
 	if size > limits.BodySize {
-		return nil, invalid("the batch's encoded bodies have %d bytes; the limit is %d", size, limits.BodySize)
+		return nil, invalidArgument("the batch's encoded bodies have %d bytes; the limit is %d", size, limits.BodySize)
 	}
 
 	var answer mns.SentBatch
-	r := q.request("BatchSendMessage", http.MethodPost, adds)
+	r := q.request("BatchSendMessage", http.MethodPost, sendRequest)
 	r.body, r.accepts, r.partial = mns.Append(nil, &mns.OutgoingBatch{Messages: out}), []mns.Document{&answer}, &answer
 	result, err := q.client.do(ctx, r)
 	if err != nil {
 		return nil, err
 	}
 	if len(answer.Messages) != len(out) {
-		return nil, result.unusable(fmt.Sprintf("it has %d entries for %d messages", len(answer.Messages), len(out)))
+		return nil, result.badReply(fmt.Sprintf("it has %d entries for %d messages", len(answer.Messages), len(out)))
 	}
 	sent, errs := make([]leaseq.Sent, len(out)), make([]error, len(out))
 	for i := range out {
@@ -72,7 +72,7 @@ func (q *Queue[T]) SendBatch(ctx context.Context, msgs []leaseq.Outgoing[T]) ([]
 	return sent, batchError(errs)
 }
 
-// outgoing checks a message and puts it in the service's terms.
+// outgoing checks a message and converts it to the wire format.
 func (q *Queue[T]) outgoing(body T, opts []leaseq.SendOption) (mns.Outgoing, error) {
 	var s leaseq.SendSettings
 	s.Apply(opts...)
@@ -90,7 +90,7 @@ func (q *Queue[T]) outgoing(body T, opts []leaseq.SendOption) (mns.Outgoing, err
 	out := mns.Outgoing{MessageBody: &text, DelaySeconds: delay, Properties: mns.Properties{UserProperties: properties}}
 	var errPriority error
 	if s.HasPriority {
-		out.Priority, errPriority = &s.Priority, refused(mns.PriorityRange.Check("the priority", s.Priority))
+		out.Priority, errPriority = &s.Priority, asInvalidArgument(mns.PriorityRange.Check("the priority", s.Priority))
 	}
 	return out, cmp.Or(errBody, errDelay, errPriority, errProperties)
 }
@@ -98,19 +98,20 @@ func (q *Queue[T]) outgoing(body T, opts []leaseq.SendOption) (mns.Outgoing, err
 func (q *Queue[T]) encode(body T) (string, error) {
 	data, err := q.codec.Encode(body)
 	if err != nil {
-		return "", invalid("the body cannot be encoded: %w", err)
+		return "", invalidArgument("the body cannot be encoded: %w", err)
 	}
 	if len(data) > limits.BodySize {
-		return "", invalid("the encoded body has %d bytes; the limit is %d", len(data), limits.BodySize)
+		return "", invalidArgument("the encoded body has %d bytes; the limit is %d", len(data), limits.BodySize)
 	}
 	text := string(data)
 	if err := mns.CheckText(text); err != nil {
-		return "", invalid("the body cannot be sent: %w; wrap the queue's codec in codec.Base64", err)
+		return "", invalidArgument("the body cannot be sent: %w; wrap the queue's codec in codec.Base64", err)
 	}
 	return text, nil
 }
 
-// delayOf returns nil for the queue's own delay.
+// delayOf returns the message's delay in seconds, or nil if the queue's own delay applies. The
+// service has no delivery times, so one is converted to a delay from now.
 func delayOf(s *leaseq.SendSettings) (*int, error) {
 	field, d := "the delay", s.Delay
 	switch {
@@ -126,39 +127,39 @@ func delayOf(s *leaseq.SendSettings) (*int, error) {
 
 func propertiesOf(attributes map[string]string) (properties []mns.Property, err error) {
 	if len(attributes) > limits.Attributes {
-		return nil, invalid("there are %d attributes; the limit is %d", len(attributes), limits.Attributes)
+		return nil, invalidArgument("there are %d attributes; the limit is %d", len(attributes), limits.Attributes)
 	}
 	for _, name := range slices.Sorted(maps.Keys(attributes)) {
 		p := mns.Property{Name: name, Value: attributes[name], Type: mns.String}
 		if err := p.Check(); err != nil {
-			return nil, refused(err)
+			return nil, asInvalidArgument(err)
 		}
 		if err := mns.CheckText(p.Value); err != nil {
-			return nil, invalid("attribute %q cannot be sent: %w", name, err)
+			return nil, invalidArgument("attribute %q cannot be sent: %w", name, err)
 		}
 		properties = append(properties, p)
 	}
 	return properties, nil
 }
 
-// sent reads the service's answer about one message.
+// sent converts the service's result for one message.
 func (r *reply) sent(out *mns.Outgoing, answer *mns.Sent) (sent leaseq.Sent, err error) {
 	if answer.ErrorCode != "" {
-		return sent, r.entryFailed(answer.ErrorCode, answer.ErrorMessage)
+		return sent, r.entryError(answer.ErrorCode, answer.ErrorMessage)
 	}
 	err = cmp.Or(sent.ID.UnmarshalText([]byte(answer.MessageID)), sent.Receipt.UnmarshalText([]byte(answer.ReceiptHandle)))
 	if err != nil || sent.ID.IsZero() {
-		return leaseq.Sent{}, r.unusable("its MessageId or ReceiptHandle is missing or malformed")
+		return leaseq.Sent{}, r.badReply("its MessageId or ReceiptHandle is missing or malformed")
 	}
-	if !intact(*out.MessageBody, answer.MessageBodyMD5, out.Properties) {
-		return sent, r.unusable(errChecksum.Error())
+	if !matchesMD5(*out.MessageBody, answer.MessageBodyMD5, out.Properties) {
+		return sent, r.badReply(errChecksum.Error())
 	}
 	return sent, nil
 }
 
-// intact checks a body against the service's MD5. With properties that follows
-// an unpublished formula, and cannot be checked.
-func intact(body, md5 string, p mns.Properties) bool {
+// matchesMD5 checks a body against the service's MD5. It passes any message that has properties,
+// because the service's formula for that case is not published.
+func matchesMD5(body, md5 string, p mns.Properties) bool {
 	md5 = strings.TrimSpace(md5)
 	return md5 == "" || len(p.UserProperties)+len(p.SystemProperties) > 0 || strings.EqualFold(md5, mns.BodyMD5(body))
 }

@@ -50,6 +50,7 @@ func TestWhatTheServiceCannotTakeIsRefusedWithoutARequest(t *testing.T) {
 	}
 	fails(t, send("m", leaseq.WithGroup("g")), errors.ErrUnsupported)
 	fails(t, send("m", leaseq.WithDedupKey("k")), errors.ErrUnsupported)
+	fails(t, send("m", leaseq.WithCoalesceKey("k")), errors.ErrUnsupported)
 	for _, body := range []string{"\xff", "a\x00", "\x1b[0m", "\uffff"} {
 		fails(t, send(body), leaseq.ErrInvalidArgument)
 		mentions(t, send(body), "codec.Base64")
@@ -75,7 +76,7 @@ func TestWhatTheServiceCannotTakeIsRefusedWithoutARequest(t *testing.T) {
 	equal(t, len(s.requests), 0)
 }
 
-func TestEveryCallOnABadlyMadeQueueIsRefused(t *testing.T) {
+func TestEveryCallFailsIfNewQueueHadABadArgument(t *testing.T) {
 	s := &script{steps: []step{broken}}
 	client, ctx, r := newClient(t, s.config()), t.Context(), receipt("h")
 	for _, q := range []*queue{
