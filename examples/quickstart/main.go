@@ -1,5 +1,5 @@
-// Quickstart sends four jobs, lets two consumers work them off, and shows
-// priority, a delay and a redelivery.
+// Quickstart sends four jobs and handles them with two consumers. It shows priorities, a delay
+// and a redelivery.
 package main
 
 import (

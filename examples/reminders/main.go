@@ -1,5 +1,5 @@
-// Reminders schedules messages for set times, then moves one, cancels one and
-// ignores a repeated request.
+// Reminders schedules messages for set times. It then reschedules one and removes another, and
+// shows a dedup key dropping a repeated request.
 package main
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/leaseq/leaseq/worker"
 )
 
-// hour is how long an hour of the demonstration's day takes.
+// hour is how much real time one hour takes in this demonstration.
 const hour = 200 * time.Millisecond
 
 func main() {
@@ -64,10 +64,11 @@ func run(ctx context.Context, out io.Writer) error {
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	go func() { // stop the worker when the last reminder has been handled
+		defer stop()
+		_ = q.WaitEmpty(ctx)
+	}()
 	return worker.Run(ctx, q, func(_ context.Context, m leaseq.Message[string]) error {
-		if s := q.Stats(); s.Delayed+s.Active == 0 {
-			stop() // the last of the day; a running handler is allowed to finish
-		}
 		_, err := fmt.Fprintf(out, "it is %s: %s\n", show(time.Now()), m.Body)
 		return err
 	}, worker.Config{})

@@ -20,7 +20,7 @@ it is 12:00: lunch
 it is 14:00: dentist
 `
 
-func TestEachReminderThatStandsComesOnceAtItsTime(t *testing.T) {
+func TestEachRemainingReminderIsDeliveredOnceAtItsTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		if err := run(t.Context(), &out); err != nil || out.String() != want {

@@ -21,7 +21,8 @@ var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// dispatch is the whole dispatcher: worker.Run does the retries, the leases and the shutdown.
+// dispatch makes one attempt to deliver a webhook. worker.Run takes care of retries, leases and
+// shutdown.
 func dispatch(ctx context.Context, m leaseq.Message[webhook]) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, m.Body.URL, strings.NewReader(m.Body.Event))
 	if err != nil {

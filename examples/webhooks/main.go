@@ -1,6 +1,6 @@
-// Webhooks delivers events to endpoints that fail in the usual ways, in order
-// for each customer. The dispatcher is in dispatcher.go; this file is the
-// loopback server that plays the customers.
+// Webhooks delivers each customer's events in order, to endpoints that fail in the usual ways.
+// The dispatcher is in dispatcher.go. This file runs it against a loopback server that simulates
+// the customers.
 package main
 
 import (
@@ -43,7 +43,8 @@ func run(ctx context.Context, out io.Writer, cfg worker.Config) error {
 	names := []string{"healthy", "flaky", "down", "gone"}
 	for _, name := range names {
 		for _, event := range []string{"created", "paid"} {
-			// A group has one message out at a time, so "paid" cannot overtake "created".
+			// A group delivers one message at a time, so "paid" cannot overtake "created", even
+			// while "created" is Delayed between two attempts.
 			if _, err := q.Send(ctx, webhook{server.URL + "/" + name, event}, leaseq.WithGroup(name)); err != nil {
 				return err
 			}
@@ -52,7 +53,7 @@ func run(ctx context.Context, out io.Writer, cfg worker.Config) error {
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go func() { // a service would run until its signal
+	go func() { // stop when the work is done; a real service would run until it gets a signal
 		defer stop()
 		_ = q.WaitEmpty(ctx)
 	}()
@@ -71,7 +72,8 @@ func run(ctx context.Context, out io.Writer, cfg worker.Config) error {
 	return nil
 }
 
-// customers answers each path as its name says, and remembers what it answered.
+// customers simulates the endpoints. Each path behaves as its name says, and every reply is
+// recorded.
 type customers struct {
 	mu   sync.Mutex
 	seen map[string][]string
