@@ -13,17 +13,24 @@ import (
 )
 
 func TestTheDurableQueueConforms(t *testing.T) {
-	leaseqtest.Conformance(t, func(t *testing.T) leaseqtest.Subject {
-		mock := clock.NewMock()
-		q, err := durable.Open(filepath.Join(t.TempDir(), "queue.db"), codec.String(), leaseq.Config{Clock: mock})
-		if err != nil {
-			t.Fatal(err)
+	leaseqtest.Conformance(t, func(t *testing.T) leaseqtest.Subject { return openSubject(t, leaseq.Config{}) })
+}
+
+func TestTheDurableQueueConformsAsAWorkQueue(t *testing.T) {
+	leaseqtest.WorkQueueConformance(t, openSubject)
+}
+
+func openSubject(t *testing.T, cfg leaseq.Config) leaseqtest.Subject {
+	mock := clock.NewMock()
+	cfg.Clock = mock
+	q, err := durable.Open(filepath.Join(t.TempDir(), "queue.db"), codec.String(), cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := q.Close(); err != nil {
+			t.Error(err)
 		}
-		t.Cleanup(func() {
-			if err := q.Close(); err != nil {
-				t.Error(err)
-			}
-		})
-		return leaseqtest.Subject{Queue: q, Advance: mock.Add}
 	})
+	return leaseqtest.Subject{Queue: q, Advance: mock.Add}
 }

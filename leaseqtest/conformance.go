@@ -46,7 +46,8 @@ func Conformance(t *testing.T, open func(t *testing.T) Subject) {
 type trial struct {
 	testing.TB
 	Subject
-	ctx context.Context
+	ctx    context.Context
+	cancel context.CancelFunc
 
 	// span is the length of the rule's leases and delays: whole seconds, and
 	// long enough that half of it is outside the slack.
@@ -63,7 +64,7 @@ func newTrial(t testing.TB, s Subject) *trial {
 	span := 2*time.Second + 4*(s.Slack+time.Second-1).Truncate(time.Second)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*waitLimit+5*span)
 	t.Cleanup(cancel)
-	return &trial{TB: t, Subject: s, ctx: ctx, span: span}
+	return &trial{TB: t, Subject: s, ctx: ctx, cancel: cancel, span: span}
 }
 
 func (t *trial) ok(what string, err error) {
@@ -188,6 +189,10 @@ func (t *trial) block(method string, call func() (leaseq.ID, error)) *blockedCal
 		defer close(c.done)
 		c.id, c.err = call()
 	}()
+	t.Cleanup(func() { // the call must return before the queue is closed
+		t.cancel()
+		c.endsWithin(waitLimit)
+	})
 	if c.endsWithin(blockCheck) {
 		t.Fatalf("%s did not block: it returned with the error %v", method, c.err)
 	}
@@ -225,4 +230,14 @@ func (t *trial) needs(method string, err error) {
 		t.Skip("the queue does not support " + method)
 	}
 	t.ok(method, err)
+}
+
+// optional returns the queue as the interface I, or skips the rule if it does not implement that.
+func optional[I any](t *trial, method string) I {
+	t.Helper()
+	q, ok := t.Queue.(I)
+	if !ok {
+		t.needs(method, errors.ErrUnsupported)
+	}
+	return q
 }

@@ -2,7 +2,6 @@ package leaseqtest
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/leaseq/leaseq"
@@ -78,20 +77,14 @@ var leaseRules = []rule{
 		equal(t, "the ID", t.receive().ID, d.ID)
 	}},
 	{"Release gives the message back without counting the attempt", func(t *trial) {
-		q, ok := t.Queue.(leaseq.Releaser)
-		if !ok {
-			t.needs("Release", errors.ErrUnsupported)
-		}
+		q := optional[leaseq.Releaser](t, "Release")
 		d := t.lease("m")
 		t.needs("Release", q.Release(t.ctx, d.Receipt))
 		t.fails("a second Release", q.Release(t.ctx, d.Receipt), leaseq.ErrStaleReceipt)
 		equal(t, "DequeueCount", t.receive().DequeueCount, 1)
 	}},
 	{"DeadLetter ends the deliveries", func(t *trial) {
-		q, ok := t.Queue.(leaseq.DeadLetterer)
-		if !ok {
-			t.needs("DeadLetter", errors.ErrUnsupported)
-		}
+		q := optional[leaseq.DeadLetterer](t, "DeadLetter")
 		d := t.lease("m")
 		t.needs("DeadLetter", q.DeadLetter(t.ctx, d.Receipt, "a reason"))
 		t.expectRefused("the receipt of a dead letter", d.Receipt, leaseq.ErrStaleReceipt)

@@ -91,3 +91,11 @@ func TestTheInMemoryQueueConforms(t *testing.T) {
 		return leaseqtest.Subject{Queue: q, Advance: clock.Add}
 	})
 }
+
+func TestTheInMemoryQueueConformsAsAWorkQueue(t *testing.T) {
+	leaseqtest.WorkQueueConformance(t, func(t *testing.T, cfg leaseq.Config) leaseqtest.Subject {
+		t.Parallel()
+		q, clock := leaseqtest.New[string](t, cfg)
+		return leaseqtest.Subject{Queue: q, Advance: clock.Add}
+	})
+}
