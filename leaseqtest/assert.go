@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// waitLimit bounds every wait, in real time. It is spent only by a test that fails.
+	// waitLimit bounds every wait, in real time. Only a failing test waits this long.
 	waitLimit = 10 * time.Second
 
 	// A failure lists this many messages of each state, and this many characters of each value.
@@ -42,7 +42,7 @@ func WaitForCounts[T any](t testing.TB, q *leaseq.Queue[T], want Counts) {
 	}
 }
 
-// AssertCounts fails the test, and lets it go on, unless q holds exactly want.
+// AssertCounts checks that q holds exactly want. If not, the test fails but continues.
 func AssertCounts[T any](t testing.TB, q *leaseq.Queue[T], want Counts) {
 	t.Helper()
 	if got := countsOf(q.Stats()); got != want {
@@ -50,8 +50,8 @@ func AssertCounts[T any](t testing.TB, q *leaseq.Queue[T], want Counts) {
 	}
 }
 
-// AssertBodies fails the test, and lets it go on, unless the messages in a
-// state have the bodies in want, in the order of [leaseq.Queue.Messages].
+// AssertBodies checks that the messages in a state have the bodies in want, in the
+// order of [leaseq.Queue.Messages]. If not, the test fails but continues.
 // Bodies are compared with [reflect.DeepEqual].
 func AssertBodies[T any](t testing.TB, q *leaseq.Queue[T], state leaseq.State, want ...T) {
 	t.Helper()
@@ -109,7 +109,7 @@ func contents[T any](q *leaseq.Queue[T]) string {
 }
 
 func describe[T any](m leaseq.Message[T], now time.Time) string {
-	s := fmt.Sprintf("%s id=%v priority=%d deliveries=%d", quote(m.Body), m.ID, m.Priority, m.DequeueCount)
+	s := fmt.Sprintf("%s id=%v priority=%d attempts=%d", quote(m.Body), m.ID, m.Priority, m.DequeueCount)
 	if m.VisibleTime.After(now) {
 		s += fmt.Sprintf(" visible-in=%v", m.VisibleTime.Sub(now))
 	}
@@ -125,7 +125,7 @@ func describe[T any](m leaseq.Message[T], now time.Time) string {
 	return s
 }
 
-// difference shows where two values part, if quote would cut them off before that.
+// difference shows where two values first differ, if quote would cut them off before that point.
 func difference[T any](got, want T) string {
 	a, b := textOf(got), textOf(want)
 	at := 0

@@ -78,7 +78,7 @@ func TestEveryFailurePrintsWhatTheQueueHolds(t *testing.T) {
 			`message 0 is "ready", want only 0`:        func(t testing.TB) { AssertBodies(t, q, leaseq.Active) },
 			`message 1 is missing, want "another one"`: func(t testing.TB) { AssertBodies(t, q, leaseq.Active, "ready", "another one") },
 		} {
-			wantFailure(t, test, headline, `"ready" id=`, `"held" id=`, "deliveries=1 visible-in=30s", `visible-in=1m0s group="g"`, `last-error="why"`)
+			wantFailure(t, test, headline, `"ready" id=`, `"held" id=`, "attempts=1 visible-in=30s", `visible-in=1m0s group="g"`, `last-error="why"`)
 		}
 	})
 }

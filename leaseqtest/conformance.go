@@ -9,32 +9,33 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// A Subject is a queue for [Conformance] to test.
+// A Subject is a queue for [Conformance] or [WorkQueueConformance] to test.
 type Subject struct {
-	// Queue is empty and has default settings: no delay, no polling wait, a
-	// visibility timeout of 30 s and the service's limits.
+	// Queue is empty. Apart from what a work-queue rule asks for, it has the default settings:
+	// no delay, no polling wait, a visibility timeout of 30 s and the default limits.
 	Queue leaseq.Interface[string]
 
-	// Advance passes time on the queue's clock: a mock's Add, or [time.Sleep].
+	// Advance moves the queue's clock forward. It is a mock's Add, or [time.Sleep] for real time.
 	Advance func(time.Duration)
 
-	// Slack is how far from its deadline a timed change may show; 1 s suits a
-	// service in real time. Default: 0, exact to the millisecond, for a mock clock.
+	// Slack is how early or late a timed change, such as the end of a lease, may be seen.
+	// In real time it must cover several round trips to the queue; 1 s suits a remote service.
+	// The default, 0, suits a mock clock, and checks times to the millisecond.
 	Slack time.Duration
 
-	// BestEffortOrder skips the rules on priority and send order. Default: false.
+	// BestEffortOrder skips the rule of [Conformance] on priority and send order.
 	BestEffortOrder bool
 }
 
-// Conformance holds a queue to the contract of [leaseq.Interface]. Each rule is
-// a subtest, named for what it requires, and calls open for a fresh [Subject].
+// Conformance tests that a queue keeps the contract of [leaseq.Interface]. Each rule is
+// a subtest that is named for what it requires, and calls open for a new [Subject].
 // To run the rules in parallel, open calls t.Parallel.
 //
-// The rules ask only for what the hosted service can do too: durations in whole
-// seconds, timestamps in milliseconds, a visibility of 0 that may last 1 s, and
-// no receipts from SendBatch. Those for groups, dedup keys, [leaseq.Releaser] and
-// [leaseq.DeadLetterer] are skipped where the queue says that it does not support
-// them. A wrapper around a queue on a mock clock must forward [leaseq.Configured].
+// The rules stay within what the hosted service documents. They use durations in whole
+// seconds and timestamps in milliseconds, let a visibility of 0 last 1 s, and expect no
+// receipts from SendBatch. The rules for groups, dedup keys, coalesce keys, [leaseq.Releaser]
+// and [leaseq.DeadLetterer] are skipped if the queue lacks the method or returns
+// [errors.ErrUnsupported]. A queue on a mock clock must report it through [leaseq.Configured].
 func Conformance(t *testing.T, open func(t *testing.T) Subject) {
 	t.Helper()
 	for _, r := range contract {
@@ -42,15 +43,15 @@ func Conformance(t *testing.T, open func(t *testing.T) Subject) {
 	}
 }
 
-// A trial is one rule's run. Its methods stop the test at the first surprise.
+// A trial is one run of one rule. Its methods stop the test at the first unexpected result.
 type trial struct {
 	testing.TB
 	Subject
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	// span is the length of the rule's leases and delays: whole seconds, and
-	// long enough that half of it is outside the slack.
+	// span is the length of the rule's leases and delays. It is a whole number
+	// of seconds, and half of it is longer than the slack.
 	span time.Duration
 }
 
@@ -59,7 +60,7 @@ type delivery = leaseq.Delivery[string]
 func newTrial(t testing.TB, s Subject) *trial {
 	t.Helper()
 	if s.Queue == nil || s.Advance == nil || s.Slack < 0 {
-		t.Fatal("leaseqtest.Conformance: a Subject needs a Queue, an Advance and a Slack of 0 or more")
+		t.Fatal("leaseqtest: a Subject needs a Queue, an Advance and a Slack of 0 or more")
 	}
 	span := 2*time.Second + 4*(s.Slack+time.Second-1).Truncate(time.Second)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*waitLimit+5*span)
@@ -88,7 +89,7 @@ func equal[V comparable](t testing.TB, what string, got, want V) {
 	}
 }
 
-// tolerance is the slack, or the resolution of the service's timestamps.
+// tolerance is the slack, but at least the resolution of the hosted service's timestamps.
 func (t *trial) tolerance() time.Duration { return max(t.Slack, time.Millisecond) }
 
 func (t *trial) near(what string, got, want time.Time) {
@@ -105,13 +106,13 @@ func (t *trial) send(body string, opts ...leaseq.SendOption) leaseq.Sent {
 	return sent
 }
 
-// ready is the wait for a message that should be there already.
-func (t *trial) ready() leaseq.ReceiveOption { return leaseq.WithWait(2 * t.Slack) }
+// shortWait is the option for receiving a message that should be there already.
+func (t *trial) shortWait() leaseq.ReceiveOption { return leaseq.WithWait(2 * t.Slack) }
 
 // receive leases a message for one span.
 func (t *trial) receive() delivery {
 	t.Helper()
-	d, err := t.Queue.Receive(t.ctx, t.ready(), leaseq.WithVisibility(t.span))
+	d, err := t.Queue.Receive(t.ctx, t.shortWait(), leaseq.WithVisibility(t.span))
 	t.ok("Receive", err)
 	return d
 }
@@ -132,10 +133,10 @@ func (t *trial) expectNothing(when string) {
 	t.fails("Receive "+when, err, leaseq.ErrEmpty)
 }
 
-// pass lets d go by, and the slack too.
+// pass advances the clock by d and the slack, so that whatever was due within d has happened.
 func (t *trial) pass(d time.Duration) { t.Advance(d + t.Slack) }
 
-// receiveAfter expects a message to stay hidden for d, and no longer.
+// receiveAfter expects a message to stay hidden for d and no longer, and receives it.
 func (t *trial) receiveAfter(d time.Duration) delivery {
 	t.Helper()
 	t.Advance(d - t.tolerance())
@@ -223,7 +224,7 @@ func (t *trial) expectWoken(c *blockedCall, want leaseq.ID) {
 	equal(t, "the ID", c.id, want)
 }
 
-// needs skips the rule if err says that the queue lacks the method.
+// needs skips the rule if err says that the queue does not support the method. Any other error fails it.
 func (t *trial) needs(method string, err error) {
 	t.Helper()
 	if errors.Is(err, errors.ErrUnsupported) {

@@ -12,8 +12,8 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// brokenRules returns the failures of a wrapped queue, run on a bubble's time as
-// a live service is run on real time.
+// brokenRules runs every rule on a wrapped queue and returns the failures. It uses
+// time.Sleep in a synctest bubble, as a test of a live service would in real time.
 func brokenRules(t *testing.T, s Subject, wrap func(leaseq.Interface[string]) leaseq.Interface[string]) []string {
 	var failures []string
 	for _, r := range contract {
@@ -30,7 +30,7 @@ func brokenRules(t *testing.T, s Subject, wrap func(leaseq.Interface[string]) le
 	return failures
 }
 
-// A flawed queue has one flaw, or none if that is "".
+// A flawed queue has the one flaw that it names, or none if that is "".
 type flawed struct {
 	leaseq.Interface[string]
 	flaw string
@@ -114,7 +114,7 @@ func TestTheContractCatchesEachFlaw(t *testing.T) {
 	for flaw, rule := range map[string]string{
 		"":                             "",
 		"trims bodies":                 "a message arrives as it was sent",
-		"ignores priority":             "the best priority comes first",
+		"ignores priority":             "messages arrive by priority",
 		"ignores its context":          "a context that has ended",
 		"ignores delivery times":       "a message with a delivery time",
 		"ignores groups":               "a group is honoured",
@@ -124,9 +124,9 @@ func TestTheContractCatchesEachFlaw(t *testing.T) {
 		"leaves State unset":           "a peeked message is Active",
 		"has a short default lease":    "a lease lasts 30 s",
 		"drops invalid entries":        "one invalid entry",
-		"ignores a batch's visibility": "ReceiveBatch gives whole messages",
+		"ignores a batch's visibility": "ReceiveBatch gives complete messages",
 		"peeks at too many":            "PeekBatch gives at most n",
-		"drops work at shutdown":       "calls with a receipt go through",
+		"drops work at shutdown":       "calls with a receipt succeed",
 		"never waits":                  "a Send wakes a blocked Receive",
 		"ends leases early":            "a received message is hidden until its lease ends",
 		"deletes nothing":              "a deleted message never returns",
@@ -140,18 +140,18 @@ func TestTheContractCatchesEachFlaw(t *testing.T) {
 	}
 }
 
-// distant has the hosted service's latency, and its shortest visibility.
-type distant struct{ leaseq.Interface[string] }
+// A remote queue has network latency, and the hosted service's shortest visibility of 1 s.
+type remote struct{ leaseq.Interface[string] }
 
 const oneWay = 80 * time.Millisecond
 
-func (q distant) Receive(ctx context.Context, opts ...leaseq.ReceiveOption) (delivery, error) {
+func (q remote) Receive(ctx context.Context, opts ...leaseq.ReceiveOption) (delivery, error) {
 	time.Sleep(oneWay)
 	defer time.Sleep(oneWay)
 	return q.Interface.Receive(ctx, opts...)
 }
 
-func (q distant) ChangeVisibility(ctx context.Context, r leaseq.Receipt, d time.Duration) (leaseq.Lease, error) {
+func (q remote) ChangeVisibility(ctx context.Context, r leaseq.Receipt, d time.Duration) (leaseq.Lease, error) {
 	time.Sleep(oneWay)
 	defer time.Sleep(oneWay)
 	if d == 0 {
@@ -161,7 +161,7 @@ func (q distant) ChangeVisibility(ctx context.Context, r leaseq.Receipt, d time.
 }
 
 func TestSlackAllowsForTheLatencyOfAService(t *testing.T) {
-	wrap := func(q leaseq.Interface[string]) leaseq.Interface[string] { return distant{q} }
+	wrap := func(q leaseq.Interface[string]) leaseq.Interface[string] { return remote{q} }
 	if failures := brokenRules(t, Subject{Slack: time.Second, BestEffortOrder: true}, wrap); len(failures) > 0 {
 		t.Errorf("with slack, the failures are %q", failures)
 	}

@@ -56,7 +56,7 @@ var messageRules = []rule{
 		equal(t, "the number peeked", len(ms), 1)
 		equal(t, "the state from PeekBatch", ms[0].State, leaseq.Active)
 		equal(t, "the state from Receive", t.receive().State, leaseq.Inactive)
-		ds, err := t.Queue.ReceiveBatch(t.ctx, 1, t.ready())
+		ds, err := t.Queue.ReceiveBatch(t.ctx, 1, t.shortWait())
 		t.ok("ReceiveBatch", err)
 		equal(t, "the number received", len(ds), 1)
 		equal(t, "the state from ReceiveBatch", ds[0].State, leaseq.Inactive)
@@ -80,7 +80,7 @@ var messageRules = []rule{
 		equal(t, "DequeueCount after peeks", t.receive().DequeueCount, 1)
 		t.fails("Peek of a leased message", errOf(t.Queue.Peek(t.ctx)), leaseq.ErrEmpty)
 	}},
-	{"the best priority comes first and then send order", func(t *trial) {
+	{"messages arrive by priority and then in send order", func(t *trial) {
 		if t.BestEffortOrder {
 			t.Skip("order is best effort")
 		}
@@ -110,7 +110,7 @@ var messageRules = []rule{
 		t.needs("WithGroup", errOf(t.Queue.Send(t.ctx, "a", leaseq.WithGroup("g"))))
 		t.send("b", leaseq.WithGroup("g"))
 		equal(t, "the first body", t.receive().Body, "a")
-		t.expectNothing("while the group has a message out")
+		t.expectNothing("while the group has a leased message")
 	}},
 	{"a dedup key is honoured or refused", func(t *trial) {
 		first, err := t.Queue.Send(t.ctx, "a", leaseq.WithDedupKey("k"))
@@ -133,7 +133,7 @@ var messageRules = []rule{
 		t.pass(t.span)
 		t.expectNothing("after the delay")
 	}},
-	{"timestamps tell of the send and the first receive and the lease", func(t *trial) {
+	{"timestamps record the send and the first receive and the end of the lease", func(t *trial) {
 		t.send("m")
 		t.Advance(t.span)
 		first := t.receive()
@@ -144,7 +144,7 @@ var messageRules = []rule{
 		t.near("EnqueueTime of a redelivery", second.EnqueueTime, first.EnqueueTime)
 		t.near("FirstDequeueTime of a redelivery", second.FirstDequeueTime, first.FirstDequeueTime)
 	}},
-	{"IDs and receipts survive their text forms", func(t *trial) {
+	{"IDs and receipts can be turned into text and back", func(t *trial) {
 		d := t.lease("m")
 		var id leaseq.ID
 		t.ok("ID.UnmarshalText", id.UnmarshalText([]byte(d.ID.String())))
@@ -160,7 +160,7 @@ var messageRules = []rule{
 			"priority 17":                errOf(q.Send(t.ctx, "x", leaseq.WithPriority(17))),
 			"a negative delay":           errOf(q.Send(t.ctx, "x", leaseq.WithDelay(-time.Second))),
 			"a delay over 7 days":        errOf(q.Send(t.ctx, "x", leaseq.WithDelay(limits.Delay+time.Second))),
-			"a body over 64 KiB":         errOf(q.Send(t.ctx, strings.Repeat("x", limits.BodySize+1))),
+			"a string body over 64 KiB":  errOf(q.Send(t.ctx, strings.Repeat("x", limits.BodySize+1))),
 			"a negative wait":            errOf(q.Receive(t.ctx, leaseq.WithWait(-time.Second))),
 			"a negative visibility":      errOf(q.ChangeVisibility(t.ctx, d.Receipt, -time.Second)),
 			"a visibility over 12 hours": errOf(q.ChangeVisibility(t.ctx, d.Receipt, limits.VisibilityTimeout+time.Second)),

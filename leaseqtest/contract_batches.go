@@ -9,7 +9,7 @@ import (
 )
 
 var batchRules = []rule{
-	{"a batch arrives whole and ReceiveBatch gives at most n", func(t *trial) {
+	{"every message of a batch arrives and ReceiveBatch gives at most n", func(t *trial) {
 		msgs := numbered(limits.BatchSize)
 		sent, err := t.Queue.SendBatch(t.ctx, msgs)
 		t.ok("SendBatch", err)
@@ -20,7 +20,7 @@ var batchRules = []rule{
 		}
 		equal(t, "the number of distinct IDs", len(pending), len(msgs))
 		for len(pending) > 0 {
-			const n = 5 // no divisor of the batch: the last call must not wait to be full
+			const n = 5 // n does not divide the batch, so the last call must return fewer without waiting
 			ds, err := t.Queue.ReceiveBatch(t.ctx, n)
 			t.ok("ReceiveBatch", err)
 			if len(ds) < 1 || len(ds) > n {
@@ -33,16 +33,16 @@ var batchRules = []rule{
 		}
 		t.expectNothing("with the whole batch leased")
 	}},
-	{"ReceiveBatch gives whole messages and leases them as asked", func(t *trial) {
+	{"ReceiveBatch gives complete messages and leases them as asked", func(t *trial) {
 		t.send("m", leaseq.WithAttributes(map[string]string{"k": "v"}))
-		ds, err := t.Queue.ReceiveBatch(t.ctx, 2, t.ready(), leaseq.WithVisibility(t.span))
+		ds, err := t.Queue.ReceiveBatch(t.ctx, 2, t.shortWait(), leaseq.WithVisibility(t.span))
 		t.ok("ReceiveBatch", err)
 		equal(t, "the number received", len(ds), 1)
 		equal(t, "the attribute", ds[0].Attributes["k"], "v")
 		t.near("NextVisibleTime", ds[0].NextVisibleTime, ds[0].FirstDequeueTime.Add(t.span))
 		t.ok("Delete", t.Queue.Delete(t.ctx, ds[0].Receipt))
 	}},
-	{"PeekBatch gives at most n whole messages", func(t *trial) {
+	{"PeekBatch gives at most n complete messages", func(t *trial) {
 		bodies := map[leaseq.ID]string{t.send("a").ID: "a", t.send("b").ID: "b", t.send("c").ID: "c"}
 		t.pass(0)
 		ms, err := t.Queue.PeekBatch(t.ctx, 2)
@@ -70,7 +70,7 @@ var batchRules = []rule{
 		t.pass(t.span)
 		equal(t, "the second body", t.receive().Body, "later")
 	}},
-	{"DeleteBatch deletes what it can and names the rest", func(t *trial) {
+	{"DeleteBatch deletes what it can and reports an error for each other entry", func(t *trial) {
 		rs := []leaseq.Receipt{t.lease("a").Receipt, t.lease("b").Receipt, t.lease("c").Receipt}
 		t.ok("Delete", t.Queue.Delete(t.ctx, rs[1]))
 		err := t.Queue.DeleteBatch(t.ctx, rs)

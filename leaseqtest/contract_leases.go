@@ -10,13 +10,13 @@ import (
 var leaseRules = []rule{
 	{"a lease lasts 30 s unless the receive says otherwise", func(t *trial) {
 		t.send("m")
-		d, err := t.Queue.Receive(t.ctx, t.ready())
+		d, err := t.Queue.Receive(t.ctx, t.shortWait())
 		t.ok("Receive", err)
 		t.near("NextVisibleTime", d.NextVisibleTime, d.FirstDequeueTime.Add(30*time.Second))
 		t.pass(t.span)
 		t.ok("Delete", t.Queue.Delete(t.ctx, d.Receipt))
 	}},
-	{"calls with a receipt go through though their context has ended", func(t *trial) {
+	{"calls with a receipt succeed even if their context has ended", func(t *trial) {
 		a, b := t.lease("a"), t.lease("b")
 		ctx, cancel := context.WithCancel(t.ctx)
 		cancel()
@@ -38,13 +38,13 @@ var leaseRules = []rule{
 		t.pass(t.span)
 		t.expectNothing("after Delete")
 	}},
-	{"a lapsed receipt is stale though nobody has received the message since", func(t *trial) {
+	{"a lapsed receipt is stale even if nobody has received the message since", func(t *trial) {
 		d := t.lease("m")
 		t.pass(t.span)
 		t.expectRefused("a lapsed receipt", d.Receipt, leaseq.ErrStaleReceipt)
 		equal(t, "the ID", t.receive().ID, d.ID)
 	}},
-	{"a former holder cannot touch the lease of the next", func(t *trial) {
+	{"an old receipt cannot change a later lease on its message", func(t *trial) {
 		former := t.lease("m")
 		t.pass(t.span)
 		next := t.receive()

@@ -27,7 +27,7 @@ var waitRules = []rule{
 		t.pass(t.span)
 		t.expectWoken(call, d.ID)
 	}},
-	{"a wait ends in ErrEmpty and not early", func(t *trial) {
+	{"a Receive gives ErrEmpty once its wait has run out and no sooner", func(t *trial) {
 		start, advanced := time.Now(), time.Duration(0)
 		call := t.blockReceive(t.ctx, leaseq.WithWait(t.span))
 		for !call.endsWithin(blockCheck) && time.Since(start) < t.span+waitLimit {
@@ -47,7 +47,7 @@ var waitRules = []rule{
 		cancel()
 		t.fails("Receive", t.await(call), context.Canceled)
 	}},
-	{"a context that has ended sends and takes nothing", func(t *trial) {
+	{"a context that has ended stops a send or a receive", func(t *trial) {
 		t.send("m")
 		ctx, cancel := context.WithCancel(t.ctx)
 		cancel()

@@ -9,20 +9,20 @@ import (
 	"sync"
 )
 
-// ErrInjected is wrapped by every error that a [Faulty] makes up. It stands for
-// a passing failure, such as a timeout.
+// ErrInjected is wrapped by every error that a [Faulty] injects. It stands for
+// a transient error, such as a timeout.
 var ErrInjected = errors.New("leaseqtest: injected fault")
 
-// Faults gives the chance, from 0 to 1, that each fault strikes a call to which
-// it applies. If all are 0, each is 0.05.
+// Faults gives the rate of each fault: the probability, from 0 to 1, that it is
+// injected into a call to which it applies. If all the rates are 0, each is 0.05.
 type Faults struct {
-	// Seed picks the trace. Default: 0, a seed like any other.
+	// Seed decides which calls get which faults. The default, 0, is a seed like any other.
 	Seed uint64
 
 	// Duplicate makes the deletion of a received message report success, while
 	// the message comes back with the same ID.
 	Duplicate float64
-	// Reorder makes a receive pass over the first message, if another is ready.
+	// Reorder makes a receive skip the first message, if another is ready.
 	Reorder float64
 	// ShortBatch makes ReceiveBatch and PeekBatch ask for fewer messages.
 	ShortBatch float64
@@ -66,7 +66,7 @@ func (f Faults) rates() (map[FaultKind]float64, error) {
 	return rates, nil
 }
 
-// A Fault is one entry of a trace.
+// A Fault is one injected fault, as listed by [Faulty.Trace].
 type Fault struct {
 	Kind   FaultKind
 	Method string // such as "Receive"
@@ -75,8 +75,8 @@ type Fault struct {
 
 func (f Fault) String() string { return fmt.Sprintf("%s on %s #%d", f.Kind, f.Method, f.Call) }
 
-// A schedule decides which faults strike which calls, and keeps the trace.
-type schedule struct {
+// An injector decides which calls get which faults, and keeps the trace.
+type injector struct {
 	seed  uint64
 	rates map[FaultKind]float64
 
@@ -85,46 +85,46 @@ type schedule struct {
 	trace []Fault
 }
 
-// A fate is the luck of one call. It depends only on the seed, the method and
-// the call's number, so calls of other methods do not disturb it.
-type fate struct {
+// A draw is the random source of one call. It depends only on the seed, the method
+// and the call's number, so calls of other methods do not change it.
+type draw struct {
 	*rand.Rand
-	schedule *schedule
+	injector *injector
 	method   string
 	call     int
 }
 
-func (s *schedule) next(method string) fate {
+func (s *injector) next(method string) draw {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.calls[method]++
 	stream := fnv.New64a()
 	fmt.Fprint(stream, method, s.calls[method])
-	return fate{rand.New(rand.NewPCG(s.seed, stream.Sum64())), s, method, s.calls[method]}
+	return draw{rand.New(rand.NewPCG(s.seed, stream.Sum64())), s, method, s.calls[method]}
 }
 
-func (s *schedule) snapshot() []Fault {
+func (s *injector) snapshot() []Fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.trace)
 }
 
-func (f fate) strikes(kind FaultKind) bool { return f.Float64() < f.schedule.rates[kind] }
+func (f draw) injects(kind FaultKind) bool { return f.Float64() < f.injector.rates[kind] }
 
-// record notes a fault that had an effect.
-func (f fate) record(kind FaultKind) Fault {
+// record adds a fault that had an effect to the trace.
+func (f draw) record(kind FaultKind) Fault {
 	fault := Fault{kind, f.method, f.call}
-	f.schedule.mu.Lock()
-	defer f.schedule.mu.Unlock()
-	f.schedule.trace = append(f.schedule.trace, fault)
+	f.injector.mu.Lock()
+	defer f.injector.mu.Unlock()
+	f.injector.trace = append(f.injector.trace, fault)
 	return fault
 }
 
-// attempt makes one call, which may fail before or after its effect.
-func attempt[R any](s *schedule, method string, call func(fate) (R, error)) (R, error) {
+// intercept makes one call, which may fail before or after its effect.
+func intercept[R any](s *injector, method string, call func(draw) (R, error)) (R, error) {
 	var none R
 	f := s.next(method)
-	before, after := f.strikes(ErrorBefore), f.strikes(ErrorAfter)
+	before, after := f.injects(ErrorBefore), f.injects(ErrorAfter)
 	if before {
 		return none, fmt.Errorf("%w: %v", ErrInjected, f.record(ErrorBefore))
 	}
@@ -135,8 +135,8 @@ func attempt[R any](s *schedule, method string, call func(fate) (R, error)) (R, 
 	return result, err
 }
 
-// attemptVoid is attempt for a method whose only result is an error.
-func attemptVoid(s *schedule, method string, call func(fate) error) error {
-	_, err := attempt(s, method, func(f fate) (struct{}, error) { return struct{}{}, call(f) })
+// interceptVoid is intercept for a method whose only result is an error.
+func interceptVoid(s *injector, method string, call func(draw) error) error {
+	_, err := intercept(s, method, func(f draw) (struct{}, error) { return struct{}{}, call(f) })
 	return err
 }

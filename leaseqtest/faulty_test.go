@@ -64,7 +64,7 @@ func TestNoFaultDeliversADelayedMessageEarly(t *testing.T) {
 	AssertCounts(t, q, Counts{})
 }
 
-func TestReorderPassesOverTheFirstMessageWithoutUsingItsAttempt(t *testing.T) {
+func TestReorderSkipsTheFirstMessageWithoutUsingItsAttempt(t *testing.T) {
 	_, f := faultyWith(t, Faults{Reorder: 1}, "a", "b", "c", "d")
 	d, err := f.Receive(t.Context())
 	noError(t, err)
@@ -79,7 +79,7 @@ func TestReorderPassesOverTheFirstMessageWithoutUsingItsAttempt(t *testing.T) {
 	}
 }
 
-func TestAShortBatchHasAtLeastOneAndHidesNoBadSize(t *testing.T) {
+func TestAShortBatchIsNeverEmptyAndDoesNotHideAnInvalidSize(t *testing.T) {
 	_, f := faultyWith(t, Faults{ShortBatch: 1}, "a", "b", "c")
 	ms, err := f.PeekBatch(t.Context(), 2)
 	noError(t, err)
@@ -196,7 +196,7 @@ func TestABadRateFailsTheTest(t *testing.T) {
 	}
 }
 
-func TestAFailedTestIsToldItsSeedAndFaults(t *testing.T) {
+func TestAFailedTestLogsItsSeedAndFaults(t *testing.T) {
 	q, _ := New[string](t, leaseq.Config{})
 	wantFailure(t, func(t testing.TB) {
 		noError(t, errOf(NewFaulty(t, q, Faults{Seed: 7, ErrorBefore: 1}).Send(t.Context(), "m")))

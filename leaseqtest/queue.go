@@ -8,8 +8,8 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// New returns an in-memory queue, closed when the test ends, and the mock clock
-// that it runs on. To share a clock between queues, put the mock in cfg.Clock.
+// New returns an in-memory queue and the mock clock that it runs on. The queue is closed
+// when the test ends. To share a clock between queues, put the mock in cfg.Clock.
 // Any other clock, or an invalid cfg, fails the test.
 func New[T any](t testing.TB, cfg leaseq.Config) (*leaseq.Queue[T], *clock.Mock) {
 	t.Helper()
@@ -25,6 +25,6 @@ func New[T any](t testing.TB, cfg leaseq.Config) (*leaseq.Queue[T], *clock.Mock)
 	if err != nil {
 		t.Fatalf("leaseqtest.New: %v", err)
 	}
-	t.Cleanup(func() { _ = q.Close() }) // nothing to flush in memory
+	t.Cleanup(func() { _ = q.Close() }) // only a durable queue can fail to close
 	return q, mock
 }

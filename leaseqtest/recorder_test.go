@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// A recorder is a test that is allowed to fail.
+// A recorder is a testing.TB that records a failure instead of failing the real test.
 type recorder struct {
 	testing.TB
 	output   strings.Builder

@@ -25,7 +25,7 @@ type Server struct {
 	// is empty, even if it checks no signatures, since SDKs insist on a key.
 	AccessKeyID, AccessKeySecret string
 
-	// Clock is the time of every queue. It moves only when the test moves it.
+	// Clock is the clock of every queue. It moves only when the test moves it.
 	Clock *clock.Mock
 
 	t      testing.TB
@@ -40,8 +40,8 @@ func NewServer(t testing.TB, queues ...string) *Server {
 	return NewServerWith(t, mnsserver.Config{}, queues...)
 }
 
-// NewServerWith is [NewServer] with a configuration, for keys of the test's own,
-// for none (Unsigned), or for lower limits. cfg.Clock must be nil or a mock.
+// NewServerWith is [NewServer] with a configuration. Use it to set your own keys, to turn
+// signature checks off (Unsigned), or to lower the limits. cfg.Clock must be nil or a mock.
 // The default Logger writes to the test's output.
 func NewServerWith(t testing.TB, cfg mnsserver.Config, queues ...string) *Server {
 	t.Helper()
@@ -81,7 +81,7 @@ func (s *Server) listen() {
 	}
 	s.URL = "http://" + l.Addr().String()
 
-	// Not t.Context, which ends before the clean-ups that may still use the server.
+	// t.Context would end too soon: the clean-ups that run after it may still use the server.
 	ctx, stop := context.WithCancel(context.Background())
 	served := make(chan error, 1)
 	go func() { served <- s.server.Serve(ctx, l) }()

@@ -76,7 +76,7 @@ func TestAServerStopsWithItsTestEvenDuringALongPoll(t *testing.T) {
 	}
 }
 
-// A serverScope is a test whose clean-ups run on demand, and whose failure is only noted.
+// A serverScope is a test whose clean-ups run on demand, and whose failure is only recorded.
 type serverScope struct {
 	testing.TB
 	cleanUps []func()

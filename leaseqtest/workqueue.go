@@ -84,7 +84,7 @@ type workTrial struct {
 // take expects the next message to have the body want, and leases it for the rest of the rule.
 func (t *workTrial) take(want string) delivery {
 	t.Helper()
-	d, err := t.q.Receive(t.ctx, t.ready(), leaseq.WithVisibility(longTime))
+	d, err := t.q.Receive(t.ctx, t.shortWait(), leaseq.WithVisibility(longTime))
 	t.ok("Receive of "+quote(want), err)
 	equal(t, "the next body", d.Body, want)
 	return d

@@ -111,13 +111,13 @@ var adminRules = []workRule{
 	}},
 	{"a cursor stays valid while messages are sent and removed", leaseq.Config{}, func(t *workTrial) {
 		ids := map[string]leaseq.ID{}
-		for _, body := range strings.Fields("a b c d e") {
+		for body := range strings.FieldsSeq("a b c d e") {
 			ids[body] = t.send(body).ID
 		}
 		page, cursor, err := t.q.List(t.ctx, leaseq.Active, "", 2)
 		t.ok("List", err)
 		equal(t, "the size of the first page", len(page), 2)
-		for _, body := range strings.Fields("a b c") { // the messages on both sides of the cursor
+		for body := range strings.FieldsSeq("a b c") { // the messages on both sides of the cursor
 			t.ok("Remove", t.q.Remove(t.ctx, ids[body]))
 		}
 		t.send("before the cursor", leaseq.WithPriority(1))

@@ -38,7 +38,7 @@ var groupRules = []workRule{
 	{"a batch has at most one message of a group", leaseq.Config{}, func(t *workTrial) {
 		t.send("a", inGroup)
 		t.send("b", inGroup)
-		ds, err := t.q.ReceiveBatch(t.ctx, 2, t.ready())
+		ds, err := t.q.ReceiveBatch(t.ctx, 2, t.shortWait())
 		t.ok("ReceiveBatch", err)
 		equal(t, "the number received", len(ds), 1)
 	}},

@@ -121,8 +121,8 @@ var retryRules = []workRule{
 	{"RefuseSuspects refuses a message whose last attempt follows a lapse", leaseq.Config{MaxDequeueCount: 2}, func(t *workTrial) {
 		t.lapse(t.sendLeased("suspect"))
 		t.send("behind")
-		t.fails("Receive", errOf(t.q.Receive(t.ctx, t.ready(), leaseq.RefuseSuspects())), leaseq.ErrSuspect)
-		t.fails("ReceiveBatch", errOf(t.q.ReceiveBatch(t.ctx, 2, t.ready(), leaseq.RefuseSuspects())), leaseq.ErrSuspect)
+		t.fails("Receive", errOf(t.q.Receive(t.ctx, t.shortWait(), leaseq.RefuseSuspects())), leaseq.ErrSuspect)
+		t.fails("ReceiveBatch", errOf(t.q.ReceiveBatch(t.ctx, 2, t.shortWait(), leaseq.RefuseSuspects())), leaseq.ErrSuspect)
 		t.expectCounts(Counts{Active: 2})
 		equal(t, "DequeueCount without the option", t.take("suspect").DequeueCount, 2)
 	}},
@@ -130,16 +130,16 @@ var retryRules = []workRule{
 		t.lapse(t.sendLeased("suspect"))
 		t.send("ahead", leaseq.WithPriority(1))
 		t.send("behind")
-		ds, err := t.q.ReceiveBatch(t.ctx, 3, t.ready(), leaseq.RefuseSuspects())
+		ds, err := t.q.ReceiveBatch(t.ctx, 3, t.shortWait(), leaseq.RefuseSuspects())
 		t.ok("ReceiveBatch", err)
 		equal(t, "the number received", len(ds), 1)
 		equal(t, "the body", ds[0].Body, "ahead")
 	}},
 	{"RefuseSuspects accepts an earlier attempt and one that follows a Retry", leaseq.Config{MaxDequeueCount: 3}, func(t *workTrial) {
 		t.lapse(t.sendLeased("m"))
-		d, err := t.q.Receive(t.ctx, t.ready(), leaseq.RefuseSuspects())
+		d, err := t.q.Receive(t.ctx, t.shortWait(), leaseq.RefuseSuspects())
 		t.ok("Receive after a lapse, with two attempts left", err)
 		t.retry(d, 0, "down")
-		t.ok("Receive after a Retry, with one attempt left", errOf(t.q.Receive(t.ctx, t.ready(), leaseq.RefuseSuspects())))
+		t.ok("Receive after a Retry, with one attempt left", errOf(t.q.Receive(t.ctx, t.shortWait(), leaseq.RefuseSuspects())))
 	}},
 }
