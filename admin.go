@@ -111,7 +111,7 @@ func (q *Queue[T]) findLocked(id ID) (_ ref, found bool) {
 // A closed queue lists what it held.
 func (q *Queue[T]) Messages(s State) iter.Seq[Message[T]] {
 	return func(yield func(Message[T]) bool) {
-		_ = q.scan(s, listingStart, func(_ position, m Message[T]) bool { return yield(m) })
+		_ = q.scan(s, nil, func(_ pageStart, m Message[T]) bool { return yield(m) })
 	}
 }
 
@@ -126,7 +126,7 @@ func (q *Queue[T]) List(ctx context.Context, s State, cursor string, n int) (pag
 	if err := cmp.Or(checkContext(ctx), checkRange("the state", s, Active, Dead), checkPositive("the page size", n), errCursor); err != nil {
 		return nil, "", err
 	}
-	err = q.scan(s, start, func(at position, m Message[T]) bool {
+	err = q.scan(s, start, func(at pageStart, m Message[T]) bool {
 		if len(page) == n {
 			next = q.formatCursor(s, at)
 		} else {
@@ -140,34 +140,49 @@ func (q *Queue[T]) List(ctx context.Context, s State, cursor string, n int) (pag
 	return page, next, nil
 }
 
-// scan yields the messages of a snapshot that are still in the state s, from start on.
-func (q *Queue[T]) scan(s State, start position, yield func(position, Message[T]) bool) error {
+// A pageStart is what a cursor holds: a position in a listing, together with the clock offset by which that listing merged times
+// of day with queue times. Later pages use the same offset, so a step of the wall clock does not reorder them.
+type pageStart struct {
+	position
+	unixOffset int64
+}
+
+// scan yields the messages of a snapshot that are still in the state s. It begins at start, unless that is nil.
+func (q *Queue[T]) scan(s State, start *pageStart, yield func(pageStart, Message[T]) bool) error {
 	var snapshot listing
-	err := q.inspect(func() { snapshot = q.store.list(s) })
-	for at := range snapshot.from(start) {
-		if m, found, _ := q.lookUp(makeID(q.id, seqOf(at.mark))); found && m.State == s && !yield(at, m) {
+	err := q.inspect(func() {
+		if start == nil {
+			start = &pageStart{listingStart, q.clock.unixOffset()}
+		}
+		snapshot = q.store.list(s, q.clock.wallShift()+time.Duration(start.unixOffset-q.clock.unixOffset()))
+	})
+	for at := range snapshot.from(start.position) {
+		m, found, _ := q.lookUp(makeID(q.id, seqOf(at.mark)))
+		if found && m.State == s && !yield(pageStart{at, start.unixOffset}, m) {
 			break
 		}
 	}
 	return err
 }
 
-// A cursor has the queue's ID, the state, and the three parts of a position.
-const cursorFormat = "%x.%d.%d.%x.%x"
+// The text of a cursor begins with the queue's ID and the state, so that no other listing accepts it.
+const cursorFormat = "%x.%d.%d.%x.%x.%x"
 
-func (q *Queue[T]) formatCursor(s State, at position) string {
-	return fmt.Sprintf(cursorFormat, q.id, s, at.section, at.At, at.TieBreak)
+func (q *Queue[T]) formatCursor(s State, c pageStart) string {
+	return fmt.Sprintf(cursorFormat, q.id, s, c.section, c.At, c.TieBreak, c.unixOffset)
 }
 
-func (q *Queue[T]) parseCursor(s State, cursor string) (at position, err error) {
-	if cursor == "" {
-		return listingStart, nil
+// parseCursor returns nil for "".
+func (q *Queue[T]) parseCursor(s State, text string) (*pageStart, error) {
+	if text == "" {
+		return nil, nil
 	}
-	_, _ = fmt.Sscanf(cursor, cursorFormat, new(uint64), new(int), &at.section, &at.At, &at.TieBreak) // the comparison covers an error
-	if at.section < 0 || q.formatCursor(s, at) != cursor {
-		return at, fmt.Errorf("%w: %.80q is not a cursor from this queue's list of %s messages", ErrInvalidArgument, cursor, s)
+	var c pageStart
+	_, _ = fmt.Sscanf(text, cursorFormat, new(uint64), new(int), &c.section, &c.At, &c.TieBreak, &c.unixOffset) // the comparison covers an error
+	if c.section < 0 || q.formatCursor(s, c) != text {
+		return nil, fmt.Errorf("%w: %.80q is not a cursor from this queue's list of %s messages", ErrInvalidArgument, text, s)
 	}
-	return at, nil
+	return &c, nil
 }
 
 // Remove drops a message by its ID, and frees its keys. A leased message gives
@@ -230,7 +245,7 @@ func (q *Queue[T]) RedriveAll(ctx context.Context) (redriven int, err error) {
 	if err := q.lockUnlessDone(ctx); err != nil {
 		return 0, err
 	}
-	snapshot := q.store.list(Dead)
+	snapshot := q.store.list(Dead, 0)
 	q.unlockQuietly()
 	var seqs []uint64
 	for at := range snapshot.from(listingStart) {
@@ -276,7 +291,7 @@ func (q *Queue[T]) changeUnlessLeased(ctx context.Context, id ID, apply func(ref
 	})
 }
 
-// Purge drops every message, leased and Dead ones too, and frees every key.
+// Purge drops every message, leased and Dead ones too, and frees every key and group.
 // Senders that were waiting for room then get it.
 func (q *Queue[T]) Purge(ctx context.Context) error {
 	if err := q.lockUnlessDone(ctx); err != nil {
@@ -320,7 +335,8 @@ type position struct {
 	mark    // in queue time; within a set, only the seq counts
 }
 
-func (s *store[T]) list(state State) (l listing) {
+// list takes times of day to be ahead of queue time by wallShift.
+func (s *store[T]) list(state State, wallShift time.Duration) (l listing) {
 	switch state {
 	case Active:
 		for p := range s.active {
@@ -329,7 +345,7 @@ func (s *store[T]) list(state State) (l listing) {
 	case Inactive:
 		l.timelines = []shiftedTimeline{{s.leases.Snapshot(), 0}}
 	case Delayed:
-		l.timelines = []shiftedTimeline{{s.delayed.Snapshot(), 0}, {s.backoff.Snapshot(), 0}, {s.scheduled.Snapshot(), s.wallShift}}
+		l.timelines = []shiftedTimeline{{s.delayed.Snapshot(), 0}, {s.backoff.Snapshot(), 0}, {s.scheduled.Snapshot(), wallShift}}
 		l.sets = []*index.Set{s.blocked.Snapshot()}
 	case Dead:
 		l.sets = []*index.Set{s.dead.Snapshot()}

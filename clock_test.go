@@ -258,3 +258,25 @@ func TestABlockedReceiverNoticesASleepWithinAMinute(t *testing.T) {
 		blocked.wantDone(t, nil)
 	})
 }
+
+func TestACursorSurvivesAStepOfTheWallClock(t *testing.T) {
+	for _, step := range []time.Duration{time.Second, -time.Second} {
+		clock := &steppedClock{manualClock: newManualClock()}
+		q := newQueue(t, leaseq.Config{Clock: clock})
+		for range 50 {
+			send(q, "a time", leaseq.WithDeliveryTime(time.Unix(3600, 0)))
+			send(q, "a duration", leaseq.WithDelay(time.Hour))
+		}
+		seen := map[leaseq.ID]bool{}
+		for cursor, more := "", true; more; clock.offset += step {
+			page, next, err := q.List(ctx, leaseq.Delayed, cursor, 10)
+			check(t, err)
+			for _, m := range page {
+				equal(t, seen[m.ID], false)
+				seen[m.ID] = true
+			}
+			cursor, more = next, next != ""
+		}
+		equal(t, len(seen), 100)
+	}
+}

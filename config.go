@@ -50,9 +50,10 @@ type Config struct {
 	// OnEvent, if set, is called for every transition. It runs outside the queue's lock and
 	// may call the queue, but a send from it needs [FailIfFull] if there is a capacity.
 	//
-	// A call runs it for the transitions that the call makes, before it returns. Those that
-	// time makes, such as the end of a delay, may be reported on any goroutine, but never
-	// within a call that only looks. So OnEvent must be safe for concurrent use, and events
+	// A call that does not block runs it for the transitions that the call makes, before it
+	// returns. Those of a blocked call, and those that time makes, may be reported on any
+	// goroutine, but never within a call that only looks.
+	// So OnEvent must be safe for concurrent use, and events
 	// can arrive out of order. A panic in it is recovered, and written to the standard logger.
 	OnEvent func(Event)
 }

@@ -21,7 +21,7 @@ func (q *Queue[T]) CheckInvariants() error {
 	stored, expiring, retrying, dedupKeys, coalesceKeys := 0, 0, 0, s.keys.lingering.Len(), 0
 	heads := map[string]int{}
 	for state := Active; state <= Dead; state++ {
-		for at := range s.list(state).from(listingStart) {
+		for at := range s.list(state, s.wallShift).from(listingStart) {
 			m := s.ref(seqOf(at.mark))
 			stored++
 			counts[m.place]++

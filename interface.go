@@ -78,13 +78,20 @@ var _ interface {
 // handlers could make any. It takes the queue over MaxMessages instead. With [FailIfFull] it
 // stays within MaxMessages, but leased messages do not count and it goes ahead of waiting senders.
 //
-// If parent already serves the same queue, it is returned, so a loop can reuse one context.
+// If parent is the result of an earlier call for the same queue, it is returned as it is.
 func HandlerContext(parent context.Context, id ID) context.Context {
 	queueID := id.h.nonce
-	if c, ok := parent.(*handlerContext); queueID == 0 || ok && c.queueID == queueID || isHandlerContext(parent, queueID) {
+	if c, ok := parent.(*handlerContext); queueID == 0 || ok && c.queueID == queueID {
 		return parent
 	}
 	return &handlerContext{parent, queueID}
+}
+
+// IsHandlerContext reports whether ctx comes from [HandlerContext] for the queue that issued id.
+// It is for implementations of [Interface] that have a capacity. Their IDs must be 32 upper-case hex
+// digits, as a [Queue]'s are, of which the first 16 identify the queue and are not all 0.
+func IsHandlerContext(ctx context.Context, id ID) bool {
+	return ctx.Value(handlerKey(id.h.nonce)) != nil
 }
 
 type handlerContext struct {
@@ -100,8 +107,4 @@ func (c *handlerContext) Value(key any) any {
 		return c
 	}
 	return c.Context.Value(key)
-}
-
-func isHandlerContext(ctx context.Context, queueID uint64) bool {
-	return ctx.Value(handlerKey(queueID)) != nil
 }

@@ -25,6 +25,7 @@ const (
 	optionWait receiveOptionKind = iota + 1 // the zero ReceiveOption sets nothing
 	optionVisibility
 	optionRefuseSuspects
+	optionOnlySuspects
 	optionNotifyLeased
 )
 
@@ -40,8 +41,12 @@ func WithVisibility(d time.Duration) ReceiveOption {
 // RefuseSuspects makes the receive return [ErrSuspect], and lease nothing, if the next message
 // is a suspect. A batch ends before one. A suspect is a message whose last lease lapsed, and
 // which has one attempt left: it may be what crashed its consumer, or may just have been
-// running at the time. Package worker uses this option to run each suspect by itself.
+// running at the time. Package worker uses this option and [OnlySuspects] to run each suspect by itself.
 func RefuseSuspects() ReceiveOption { return ReceiveOption{kind: optionRefuseSuspects} }
+
+// OnlySuspects makes the receive pass over every message that is not a suspect; see [RefuseSuspects].
+// It never waits, and returns [ErrEmpty] if no suspect is Active.
+func OnlySuspects() ReceiveOption { return ReceiveOption{kind: optionOnlySuspects} }
 
 // NotifyLeased lets a consumer account for the messages of a receive that has not returned.
 // If the receive has leased messages, and must then wait for the disk or run OnEvent, it first
@@ -53,10 +58,10 @@ func NotifyLeased(f func(ID)) ReceiveOption {
 // ReceiveSettings is what a receive's options add up to. It is for those who implement or
 // wrap [Interface]. Nothing in it has been checked.
 type ReceiveSettings struct {
-	HasWait, HasVisibility bool // these tell a zero duration that an option has set from one that none has
-	RefuseSuspects         bool // a queue that does not limit attempts has no suspects, and ignores it
-	Wait, Visibility       time.Duration
-	NotifyLeased           func(ID) // may be ignored
+	HasWait, HasVisibility       bool // these tell a zero duration that an option has set from one that none has
+	RefuseSuspects, OnlySuspects bool // at most one is true; a queue that does not limit attempts has no suspects
+	Wait, Visibility             time.Duration
+	NotifyLeased                 func(ID) // may be ignored
 }
 
 // Apply adds opts to s, in order.
@@ -68,7 +73,9 @@ func (s *ReceiveSettings) Apply(opts ...ReceiveOption) {
 		case optionVisibility:
 			s.HasVisibility, s.Visibility = true, o.duration
 		case optionRefuseSuspects:
-			s.RefuseSuspects = true
+			s.RefuseSuspects, s.OnlySuspects = true, false
+		case optionOnlySuspects:
+			s.RefuseSuspects, s.OnlySuspects = false, true
 		case optionNotifyLeased:
 			s.NotifyLeased = *o.notify
 		}
@@ -310,7 +317,7 @@ func (q *Queue[T]) sendWhenFull(ctx context.Context, batch []unsent[T], sent []S
 	capacity, stored, need := q.config.Load().MaxMessages, q.store.len(), q.roomNeededLocked(batch)
 	failIfFull := slices.ContainsFunc(batch, func(u unsent[T]) bool { return u.failIfFull })
 	fits := need == 0 || q.senders.len == 0 && need <= capacity-stored
-	if !fits && isHandlerContext(ctx, q.id) {
+	if !fits && IsHandlerContext(ctx, makeID(q.id, 0)) {
 		// A handler must not wait for room, because only handlers can make any.
 		fits = !failIfFull || need <= capacity-stored+q.store.count(inactive)
 	}

@@ -143,7 +143,7 @@ func (q *Queue[T]) receive(ctx context.Context, out []Delivery[T], n int, opts [
 		} else {
 			err = q.unlock(err)
 		}
-	case settings.HasWait && settings.Wait == 0:
+	case settings.HasWait && settings.Wait == 0, settings.OnlySuspects:
 		err = q.unlock(ErrEmpty)
 	default:
 		out, err = q.awaitMessages(ctx, out, n, &settings)
@@ -166,20 +166,27 @@ func (q *Queue[T]) deliverLocked(out []Delivery[T], n int, settings *ReceiveSett
 	}
 	until := q.clock.now.Add(settings.Visibility)
 	for i := range n {
-		if settings.RefuseSuspects && q.store.nextIsSuspect() {
+		seq := q.store.firstActive()
+		if settings.OnlySuspects {
+			seq = q.store.firstSuspect()
+		}
+		if seq == 0 || settings.RefuseSuspects && q.store.isSuspect(seq) {
 			break
 		}
 		out = out[:i+1]
 		d, token := &out[i], newNonce()
-		m, body := q.store.lease(until, token)
+		m, body := q.store.lease(seq, until, token)
 		q.describeLocked(&d.Message, m, body)
 		d.Receipt.h.nonce, d.Receipt.h.seq = token, m.seq
 		d.NextVisibleTime = q.clock.time(until)
 	}
-	if len(out) == 0 {
-		return out, ErrSuspect
+	switch {
+	case len(out) > 0:
+		return out, nil
+	case settings.OnlySuspects:
+		return out, ErrEmpty
 	}
-	return out, nil
+	return out, ErrSuspect
 }
 
 // Peek returns the message that Receive would, without leasing it, or [ErrEmpty].

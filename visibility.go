@@ -118,10 +118,8 @@ func (s *store[T]) endBackoff(m ref) {
 
 // reachTimeOfDay makes a scheduled message Active.
 func (s *store[T]) reachTimeOfDay(m ref) {
-	if m.due != s.now { // the wall clock was stepped, so the next Open could not work out when this happened
-		s.changes.Touch(m.seq)
-	}
 	s.schedule(m, deadline{at: s.now})
+	s.changes.Touch(m.seq) // the wall clock can be stepped, so the next Open could not work this out
 	s.emit(EventDue, m)
 }
 
@@ -207,15 +205,24 @@ func (s *store[T]) enqueue(m ref) {
 	}
 }
 
-// nextIsSuspect reports whether the first Active message is a suspect; see RefuseSuspects.
-func (s *store[T]) nextIsSuspect() bool {
-	m := s.ref(s.firstActive())
+// isSuspect reports whether a message's last lease lapsed and it has one attempt left; see RefuseSuspects.
+func (s *store[T]) isSuspect(seq uint64) bool {
+	m := s.ref(seq)
 	return m.lapsed && s.attemptsLeft(m) <= 1
 }
 
-// lease hides the first Active message until the given time. There must be one.
-func (s *store[T]) lease(until instant, token uint64) (ref, *T) {
-	seq := s.firstActive()
+// firstSuspect returns the seq of the first Active message that is a suspect, or 0. It visits those before it.
+func (s *store[T]) firstSuspect() uint64 {
+	for m := range s.eachActive {
+		if s.isSuspect(m.seq) {
+			return m.seq
+		}
+	}
+	return 0
+}
+
+// lease hides an Active message until the given time.
+func (s *store[T]) lease(seq uint64, until instant, token uint64) (ref, *T) {
 	e := s.entries.Get(seq)
 	e.place = active // see correctPlace
 	m := ref{seq, &e.metadata}
@@ -290,23 +297,24 @@ func (s *store[T]) retry(m ref, until instant, reason string) {
 	if s.attemptsLeft(m) <= 0 {
 		s.deadLetter(m, reason)
 	} else {
-		s.postpone(m, until, reason, EventRetried)
+		m.lapsed, s.ensureExtras(m).reason = false, reason
+		s.postpone(m, until, EventRetried)
 	}
 }
 
 // snooze is retry for an attempt that did not fail, and so does not count.
 func (s *store[T]) snooze(m ref, until instant) {
 	m.refundAttempt()
-	s.postpone(m, until, m.lastError(), EventSnoozed)
+	s.postpone(m, until, EventSnoozed)
 }
 
 // postpone ends a lease, and hides the message until its next attempt. The message
 // stays at the head of its group, and its retention runs on.
-func (s *store[T]) postpone(m ref, until instant, reason string, why EventKind) {
+func (s *store[T]) postpone(m ref, until instant, why EventKind) {
 	s.endLease(m, nowhere)
 	x := s.ensureExtras(m)
-	x.reason, x.retrying, x.retryOffset = reason, true, time.Duration(until.Add(-time.Duration(m.due)))
-	m.visible, m.lapsed = until, false
+	x.retrying, x.retryOffset = true, time.Duration(until.Add(-time.Duration(m.due)))
+	m.visible = until
 	s.enqueue(m)
 	s.emit(why, m)
 	s.restoreGroupOrder(m)

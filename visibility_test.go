@@ -108,9 +108,11 @@ func TestOnlyAMessageWhoseLeaseLapsedIsASuspectAndOnlyOnItsLastAttempt(t *testin
 		send(q, "urgent", leaseq.WithPriority(1))
 		equal(t, len(must(q.ReceiveBatch(ctx, 16, refuse))), 1)
 
-		d := receive(q)
+		send(q, "more urgent work", leaseq.WithPriority(1))
+		d := receive(q, leaseq.OnlySuspects())
 		equal(t, d.DequeueCount == 3 && strings.Contains(d.LastError, "lapsed"), true)
-		check(t, q.Snooze(ctx, d.Receipt, 0)) // it has run without a crash
-		equal(t, receive(q, refuse).LastError, d.LastError)
+		wantErr(t, errOf(q.Receive(ctx, leaseq.OnlySuspects())), leaseq.ErrEmpty)
+		check(t, q.Snooze(ctx, d.Receipt, 0)) // it has not done its work yet, so it is not cleared
+		equal(t, receive(q, leaseq.OnlySuspects()).ID, d.ID)
 	})
 }

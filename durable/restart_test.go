@@ -410,3 +410,35 @@ func TestADeadMessageOfFormatVersion1GivesUpItsDedupKey(t *testing.T) {
 		}
 	})
 }
+
+func TestATimeOfDayThatHasComeStaysDueThoughTheClockGoesBack(t *testing.T) {
+	path, stepped := newPath(t), &steppedClock{Mock: clock.NewMock()}
+	q := mustOpen(t, path, leaseq.Config{Clock: stepped})
+	must(q.Send(t.Context(), "m", leaseq.WithDeliveryTime(time.Unix(3600, 0))))
+	stepped.Add(time.Hour)
+	must(q.Peek(t.Context()))
+	stepped.step = -30 * time.Minute
+	check(q.Close())
+	after := clock.NewMock()
+	after.Add(30 * time.Minute)
+	if s := mustOpen(t, path, leaseq.Config{Clock: after}).Stats(); s.Active != 1 {
+		t.Errorf("after the restart: %+v", s)
+	}
+}
+
+func TestAnExtendedCancelledLeaseHoldsUpItsGroupAcrossARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, path := t.Context(), newPath(t)
+		q := mustOpen(t, path, leaseq.Config{})
+		must(q.Send(ctx, "cancelled", leaseq.WithGroup("g")))
+		must(q.Send(ctx, "next", leaseq.WithGroup("g")))
+		d, start := must(q.Receive(ctx)), time.Now()
+		check(q.Cancel(ctx, d.ID))
+		if _, err := q.ChangeVisibility(ctx, d.Receipt, time.Hour); !errors.Is(err, leaseq.ErrCancelled) {
+			t.Fatal(err)
+		}
+		if must(mustOpen(t, crashCopy(t, path), leaseq.Config{}).Receive(ctx)); time.Since(start) != time.Hour {
+			t.Errorf("the group went on after %v", time.Since(start))
+		}
+	})
+}

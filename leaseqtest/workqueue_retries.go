@@ -126,6 +126,14 @@ var retryRules = []workRule{
 		t.expectCounts(Counts{Active: 2})
 		equal(t, "DequeueCount without the option", t.take("suspect").DequeueCount, 2)
 	}},
+	{"OnlySuspects passes over other messages, and does not wait", leaseq.Config{MaxDequeueCount: 2}, func(t *workTrial) {
+		t.lapse(t.sendLeased("suspect"))
+		t.send("urgent", leaseq.WithPriority(1))
+		d, err := t.q.Receive(t.ctx, leaseq.OnlySuspects())
+		t.ok("Receive", err)
+		equal(t, "the body", d.Body, "suspect")
+		t.fails("Receive with no suspect left", errOf(t.q.Receive(t.ctx, leaseq.OnlySuspects())), leaseq.ErrEmpty)
+	}},
 	{"RefuseSuspects ends a batch before a suspect", leaseq.Config{MaxDequeueCount: 2}, func(t *workTrial) {
 		t.lapse(t.sendLeased("suspect"))
 		t.send("ahead", leaseq.WithPriority(1))

@@ -77,6 +77,9 @@ func (q *Queue[T]) receive(ctx context.Context, n int, opts []leaseq.ReceiveOpti
 	if s.Wait < 0 {
 		return nil, invalidArgument("the wait is %v; it must be 0 or more", s.Wait)
 	}
+	if s.OnlySuspects { // the service does not limit attempts, so it has none
+		return nil, leaseq.ErrEmpty
+	}
 	var visibility int
 	if s.HasVisibility {
 		var err error

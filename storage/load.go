@@ -101,8 +101,6 @@ func (m *Message) isPossible() bool {
 // A queue counts such a change and emits its event, but does not write the message again.
 func (s *Status) catchUp(h *Header) {
 	switch {
-	case s.Place == Scheduled && s.Due <= h.Time && s.Visible <= h.Time+h.ClockOffset:
-		s.Visible = s.Due
 	case s.Visible > h.Time:
 		return
 	case s.Place == Inactive:
@@ -110,7 +108,7 @@ func (s *Status) catchUp(h *Header) {
 	case s.Place != Delayed && s.Place != Backoff:
 		return
 	}
-	s.Place, s.Flags = Active, s.Flags&^(OnWallClock|Retrying)
+	s.Place, s.Flags = Active, s.Flags&^Retrying
 }
 
 func (l *loader[T]) Key(k Key) error {

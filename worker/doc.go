@@ -10,7 +10,8 @@
 //   - An error, a panic or [runtime.Goexit] is a failed attempt. The message is Delayed
 //     for [Config.Backoff], with the error as its LastError, and then delivered again.
 //   - [RetryAfter] does the same, with a delay of the handler's choosing.
-//   - [Snooze] delays the message too, but does not count the attempt.
+//   - [Snooze] delays the message too, but does not count the attempt. Nor does an error
+//     that wraps [leaseq.ErrFull], as from a follow-up that found no room.
 //   - [Permanent], or any failure of the last attempt that the queue's MaxDequeueCount
 //     allows, makes it Dead at once, with the error as the reason.
 //
@@ -38,7 +39,7 @@
 // A job that kills the process also ends the leases of the jobs that run beside it. So a
 // message whose lease has lapsed is a suspect, and gets its last attempt alone: the worker
 // stops receiving, gives the running handlers [Config.ShutdownGrace], and then cancels them
-// and hands their messages back. Only the job that is at fault ends up Dead.
+// and hands their messages back. The job that is at fault then dies alone.
 //
 // # Stopping
 //

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -178,7 +179,7 @@ func TestCancelEndsAHandlersContextAndItsGroupWaitsForItToReturn(t *testing.T) {
 // sendSuspect sends a message whose first lease is held by a consumer that has crashed.
 func (r *rig) sendSuspect(body string) {
 	r.Helper()
-	r.send(body, leaseq.WithPriority(1))
+	r.send(body, leaseq.WithPriority(2))
 	if _, err := r.q.Receive(r.Context()); err != nil {
 		r.Fatal(err)
 	}
@@ -189,7 +190,8 @@ func TestASuspectRunsAloneAndTheOthersFinishOrAreHandedBack(t *testing.T) {
 		r.sendSuspect("suspect")
 		r.send("short")
 		r.advance(time.Second)
-		r.send("long", leaseq.WithDelay(time.Second))
+		r.send("long", leaseq.WithDelay(time.Second), leaseq.WithPriority(1)) // it goes back ahead of the suspect
+		r.send("later", leaseq.WithDelay(2*time.Minute))
 		r.run(r.q, worker.Config{Concurrency: 4}, func(ctx context.Context, m message) error {
 			if m.Body != "suspect" && m.DequeueCount != 1 {
 				r.Errorf("%s is on attempt %d", m.Body, m.DequeueCount)
@@ -197,25 +199,32 @@ func TestASuspectRunsAloneAndTheOthersFinishOrAreHandedBack(t *testing.T) {
 			return r.work(map[string]time.Duration{"short": 50 * time.Second, "long": time.Hour, "suspect": 10 * time.Minute}[m.Body])(ctx, m)
 		})
 		r.waitEmpty()
-		r.wantRuns("short@1s", "long@2s", "suspect@1m0s", "long@11m0s")
-		r.want(counts{deleted: 3})
+		slices.Sort(r.runs[3:])
+		r.wantRuns("short@1s", "long@2s", "suspect@1m0s", "later@11m0s", "long@11m0s")
+		r.want(counts{deleted: 4})
 		r.wantLogged("run it alone")
 		r.wantCleanStop()
 	})
 }
 
-func TestRunStopsInTimeWhileItWaitsToRunASuspect(t *testing.T) {
+func TestAHandlerThatIgnoresItsContextHoldsUpASuspectOnlyForAWhile(t *testing.T) {
 	inBubble(t, leaseq.Config{MaxDequeueCount: 2}, func(r *rig) {
 		r.sendSuspect("suspect")
 		deaf := r.send("deaf")
-		r.run(r.q, worker.Config{Concurrency: 2}, func(context.Context, message) error { time.Sleep(time.Hour); return nil })
-		r.advance(10 * time.Minute)
+		r.run(r.q, worker.Config{Concurrency: 2}, func(_ context.Context, m message) error {
+			if m.Body == "deaf" {
+				time.Sleep(time.Hour)
+			}
+			return nil
+		})
+		r.advance(5 * time.Minute)
+		r.send("later")
 		r.stop()
 		var abandoned *worker.AbandonedError
-		if err := <-r.done; !errors.As(err, &abandoned) || abandoned.IDs[0] != deaf || r.elapsed() > 11*time.Minute {
+		if err := <-r.done; !errors.As(err, &abandoned) || !slices.Equal(abandoned.IDs, []leaseq.ID{deaf}) || r.elapsed() > 6*time.Minute {
 			r.Errorf("Run gave %v at %v", err, r.elapsed())
 		}
-		r.wantRuns("deaf@0s")
+		r.wantRuns("deaf@0s", "suspect@1m30s", "later@5m0s")
 		r.advance(time.Hour)
 	})
 }
@@ -255,5 +264,73 @@ func TestTheWorkGoesOnIfOnEventPanics(t *testing.T) {
 		r.wantCleanStop()
 		r.want(counts{deleted: 1})
 		r.wantLogged("OnEvent panicked on the due event", "OnEvent panicked on the received event")
+	})
+}
+
+func TestAJobWhoseFollowUpFindsNoRoomUsesUpNoAttempt(t *testing.T) {
+	inBubble(t, leaseq.Config{MaxMessages: 100, MaxDequeueCount: 2}, func(r *rig) {
+		for range 100 {
+			r.send("job")
+		}
+		var failOnce sync.Once
+		r.run(r.q, worker.Config{Concurrency: 8}, func(ctx context.Context, m message) (err error) {
+			if m.Body == "job" {
+				_, err = r.q.Send(ctx, "follow-up", leaseq.FailIfFull(), leaseq.WithDelay(time.Minute))
+				failOnce.Do(func() { err = errBoom }) // which leaves the queue over its capacity
+			}
+			return err
+		})
+		r.waitEmpty()
+		r.want(counts{deleted: 201})
+		r.wantLogged("found a queue full")
+	})
+}
+
+func TestWithoutRetryACancelledJobDoesNotHoldUpItsGroupForItsDelay(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(r *rig) {
+		r.run(bare{r.q}, worker.Config{}, func(ctx context.Context, m message) error {
+			if m.Body == "next" {
+				return nil
+			}
+			return worker.RetryAfter(6*time.Hour, r.q.Cancel(ctx, m.ID))
+		})
+		r.send("cancelled", leaseq.WithGroup("g"))
+		r.send("next", leaseq.WithGroup("g"))
+		r.wantRuns("cancelled@0s", "next@0s")
+	})
+}
+
+// manyQueues gives each delivery the ID of another queue, and then hangs in Receive.
+type manyQueues struct {
+	leaseq.Interface[string]
+
+	left int
+	hang chan struct{}
+}
+
+func (q *manyQueues) Receive(context.Context, ...leaseq.ReceiveOption) (d delivery, err error) {
+	if q.left--; q.left < 0 {
+		<-q.hang
+		return d, leaseq.ErrEmpty
+	}
+	d.ID, err = leaseq.ParseID(fmt.Sprintf("%016X%016X", q.left+1, 1))
+	return d, err
+}
+
+func (*manyQueues) Delete(context.Context, leaseq.Receipt) error { return nil }
+
+func TestASlotForgetsTheMessagesThatItHasFinished(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(r *rig) {
+		q := &manyQueues{left: 3, hang: make(chan struct{})}
+		defer close(q.hang)
+		var previous leaseq.ID
+		r.run(q, worker.Config{}, func(ctx context.Context, m message) error {
+			if !leaseq.IsHandlerContext(ctx, m.ID) || leaseq.IsHandlerContext(ctx, previous) {
+				r.Errorf("the context for %v is not for its queue alone", m.ID)
+			}
+			previous = m.ID
+			return nil
+		})
+		r.wantCleanStop() // no message is reported, though Receive is stuck
 	})
 }

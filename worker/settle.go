@@ -37,9 +37,15 @@ func (p *pool[T]) isRunsOwnError(failure error) bool {
 		(errors.Is(failure, context.Canceled) || errors.Is(failure, ended) || errors.Is(failure, context.Cause(p.running)))
 }
 
+// minFullDelay keeps a job that waits for room from spinning, since no limit on attempts would stop it.
+const minFullDelay = 100 * time.Millisecond
+
 func (p *pool[T]) settleFailure(l lease, failure error) {
 	wanted := &handlerError{action: retryLater, delay: -1}
-	errors.As(failure, &wanted)
+	if !errors.As(failure, &wanted) && errors.Is(failure, leaseq.ErrFull) { // nothing is wrong with the job
+		wanted = &handlerError{action: snoozeMessage, delay: max(p.Backoff(l.attempt), minFullDelay)}
+		p.warn(l, "handler found a queue full; will retry without counting the attempt", failure, "delay", wanted.delay)
+	}
 	if wanted.action == snoozeMessage {
 		_ = p.postpone(l, wanted.delay, func(ctx context.Context, q leaseq.Retrier) error { return q.Snooze(ctx, l.receipt, wanted.delay) })
 		return
@@ -81,7 +87,10 @@ func (p *pool[T]) postpone(l lease, d time.Duration, call func(context.Context, 
 		p.warn(l, "shortened a delay to the longest lease that the queue allows", err, "wanted", d, "delay", limit)
 		d = limit
 	}
-	return p.changeVisibility(l, d)
+	if err = p.changeVisibility(l, d); errors.Is(err, leaseq.ErrCancelled) {
+		p.release(l) // or its group would wait for the whole delay
+	}
+	return err
 }
 
 // release hands a message back, without using up an attempt if the queue can do that.

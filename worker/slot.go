@@ -15,6 +15,7 @@ import (
 // A slot is the right to hold one message. Its goroutine receives, handles and settles
 // one message after another, so no message is leased while it waits for a free handler.
 type slot struct {
+	round  *round
 	values context.Context // the parent of its handlers' contexts
 
 	mu     sync.Mutex // guards the rest
@@ -55,10 +56,10 @@ func (p *pool[T]) serve(s *slot) {
 			p.retire(s)
 		}
 	}()
-	options := append(slices.Clip(p.options), leaseq.NotifyLeased(s.noteLeased))
+	options := append(slices.Clip(s.round.options), leaseq.NotifyLeased(s.noteLeased))
 	var d leaseq.Delivery[T]
 	for {
-		held, ok := p.receive(&d, options)
+		held, ok := p.receive(s.round, &d, options)
 		if !ok {
 			return
 		}
@@ -73,12 +74,12 @@ func (p *pool[T]) serve(s *slot) {
 	}
 }
 
-// receive waits for a message. It returns false when the pool has stopped receiving.
-func (p *pool[T]) receive(d *leaseq.Delivery[T], options []leaseq.ReceiveOption) (lease, bool) {
-	for failures := 0; p.receiving.Err() == nil; {
+// receive waits for a message. It returns false when the round has ended.
+func (p *pool[T]) receive(r *round, d *leaseq.Delivery[T], options []leaseq.ReceiveOption) (lease, bool) {
+	for failures := 0; r.receiving.Err() == nil; {
 		var err error
 		asked := p.now()
-		if *d, err = p.queue.Receive(p.receiving, options...); err == nil {
+		if *d, err = p.queue.Receive(r.receiving, options...); err == nil {
 			now := p.now()
 			held := lease{id: d.ID, attempt: d.DequeueCount, receipt: d.Receipt, began: p.leaseStart(asked, now, &d.Lease)}
 			if now < held.began+p.VisibilityTimeout {
@@ -93,41 +94,40 @@ func (p *pool[T]) receive(d *leaseq.Delivery[T], options []leaseq.ReceiveOption)
 			failures = 0
 			p.Logger.ErrorContext(p.values, "worker: cannot decode a message; it stays in the queue",
 				"id", undecodable.ID, "attempt", undecodable.DequeueCount, "error", undecodable.Err)
-		case p.receiving.Err() != nil:
-		case errors.Is(err, leaseq.ErrSuspect), errors.Is(err, leaseq.ErrEmpty) && p.isolated:
-			p.stopReceiving()
+		case r.receiving.Err() != nil:
+		case errors.Is(err, leaseq.ErrSuspect), errors.Is(err, leaseq.ErrEmpty) && r.isolated:
+			r.end()
 		case errors.Is(err, leaseq.ErrEmpty):
 			failures = 0
-			p.pause(p.receiving, emptyPause-(p.now()-asked))
+			p.pause(r.receiving, emptyPause-(p.now()-asked))
 		case isFatal(err) || isRefusal(err):
 			p.fail(fmt.Errorf("receive: %w", err))
 		default:
 			failures++
 			delay := queueBackoff.delay(failures)
 			p.Logger.WarnContext(p.values, "worker: cannot receive; will try again", "error", err, "delay", delay)
-			p.pause(p.receiving, delay)
+			p.pause(r.receiving, delay)
 		}
 	}
 	return lease{}, false
 }
 
 // start gives the slot its message, and returns the handler's context. It returns
-// false if the pool has stopped meanwhile, and the message must then be handed back.
+// false if the round has ended meanwhile, and the message must then be handed back.
 func (p *pool[T]) start(s *slot, held lease) (context.Context, bool) {
 	if p.receivers.Add(-1) < minReceivers && !p.full.Load() {
 		p.resize(nil)
 	}
-	s.values = leaseq.HandlerContext(s.values, held.id)
+	if leaseq.HandlerContext(s.values, held.id) != s.values { // it is the slot's first message, or is from another queue
+		s.values = leaseq.HandlerContext(p.values, held.id)
+	}
 	ctx, cancel := context.WithCancelCause(s.values)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lease, s.cancel = held, cancel
-	if p.receiving.Err() != nil { // under the lock, so that cancelHandlers misses nobody
+	if s.round.receiving.Err() != nil { // under the lock, so that cancelHandlers misses nobody
 		s.phase = settling
 		return nil, false
-	}
-	if p.isolated {
-		p.stopReceiving()
 	}
 	s.phase = handling
 	if s.stopRenewalTimer == nil {

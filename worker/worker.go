@@ -42,111 +42,132 @@ func Run[T any](ctx context.Context, q leaseq.Interface[T], handle func(context.
 	case handle == nil:
 		return invalid("the handler is nil")
 	}
-	cfg, err := cfg.resolve(configOf(q))
+	queueCfg := configOf(q)
+	cfg, err := cfg.resolve(queueCfg)
 	if err != nil {
 		return err
 	}
-	// A full pool runs until it meets a suspect. A pool of one then handles that message, and so on in turn.
-	for isolated := false; err == nil && ctx.Err() == nil; isolated = !isolated {
-		err = newPool(ctx, q, handle, cfg, isolated).run()
-	}
-	return err
-}
-
-// A pool is a set of slots that handle messages until something stops them.
-type pool[T any] struct {
-	Config
-	workerClock
-	queue    leaseq.Interface[T]
-	isLocal  bool // the queue is a *leaseq.Queue
-	isolated bool // the pool handles at most one message, which may be a suspect
-	handle   func(context.Context, leaseq.Message[T]) error
-	options  []leaseq.ReceiveOption
-
-	values    context.Context // Run's context without its cancellation
-	running   context.Context // ends with Run's context, or on a fatal error
-	receiving context.Context // ends with running, or when it is another pool's turn
-	working   context.Context // ends when no slot is left, or when Run gives up on them
-
-	stopRunning, stopReceiving, stopWorking context.CancelFunc
-
-	// Slots read these two for each message, so they are kept outside the lock.
-	receivers atomic.Int32 // slots that hold no message
-	full      atomic.Bool  // len(slots) == Concurrency
-
-	mu       sync.Mutex // guards the rest, and is taken before a slot's
-	slots    map[*slot]struct{}
-	fatalErr error // the first one
-}
-
-func newPool[T any](ctx context.Context, q leaseq.Interface[T], handle func(context.Context, leaseq.Message[T]) error, cfg Config, isolated bool) *pool[T] {
-	queueCfg := configOf(q)
 	p := &pool[T]{
-		Config: cfg, workerClock: newWorkerClock(queueCfg.Clock), queue: q, isolated: isolated, handle: handle,
-		options: []leaseq.ReceiveOption{leaseq.WithVisibility(cfg.VisibilityTimeout)},
-		values:  context.WithoutCancel(ctx), slots: map[*slot]struct{}{},
-	}
-	_, p.isLocal = q.(*leaseq.Queue[T])
-	if queueCfg.PollingWait > 0 { // it would wake an idle worker for nothing
-		p.options = append(p.options, leaseq.WithWait(time.Hour))
-	}
-	// Without Retry, every failed attempt ends in a lapse, and would make a suspect.
-	if _, canRetry := q.(leaseq.Retrier); isolated {
-		p.Concurrency, p.options = 1, append(p.options, leaseq.WithWait(0))
-	} else if canRetry && cfg.Concurrency > 1 {
-		p.options = append(p.options, leaseq.RefuseSuspects())
+		Config: cfg, workerClock: newWorkerClock(queueCfg.Clock), queue: q, isLocal: isLocal, handle: handle,
+		values: context.WithoutCancel(ctx), slots: map[*slot]struct{}{},
 	}
 	p.running, p.stopRunning = context.WithCancel(ctx)
-	p.receiving, p.stopReceiving = context.WithCancel(p.running)
 	p.working, p.stopWorking = context.WithCancel(p.values)
-	return p
-}
-
-// run returns when the pool has stopped receiving and its handlers have ended.
-func (p *pool[T]) run() error {
 	defer p.stopRunning()
-	p.resize(nil)
-	<-p.receiving.Done()
-	if p.running.Err() == nil {
-		p.giveWay()
+
+	for p.runRound(false) {
+		p.makeWayForSuspects()
+		p.runRound(true)
 	}
 	return p.shutDown()
 }
 
-var errGivingWay = fmt.Errorf("%w the other handlers, so that a suspect can run alone", ErrShutdown)
+// A pool is the state of one call of Run.
+type pool[T any] struct {
+	Config
+	workerClock
+	queue   leaseq.Interface[T]
+	isLocal bool // the queue is a *leaseq.Queue
+	handle  func(context.Context, leaseq.Message[T]) error
 
-// giveWay waits for the slots to end so that the next pool can start, unless Run is told to stop first.
-// It abandons no handler, since the next pool could then be given that handler's message.
-func (p *pool[T]) giveWay() {
-	busy, stop := context.WithCancel(p.working)
-	defer stop()
-	defer context.AfterFunc(p.running, stop)()
-	if !p.isolated {
-		p.Logger.WarnContext(p.values, "worker: a message whose lease lapsed has one attempt left; waiting to run it alone")
-		if p.pause(busy, p.ShutdownGrace) {
-			p.cancelHandlers(errGivingWay)
-		}
+	values  context.Context // Run's context without its cancellation
+	running context.Context // ends with Run's context, or on a fatal error
+	working context.Context // ends when Run returns
+
+	stopRunning, stopWorking context.CancelFunc
+
+	// Slots read these two for each message, so they are kept outside the lock.
+	receivers atomic.Int32 // slots that hold no message
+	full      atomic.Bool  // no slot can be added
+
+	mu       sync.Mutex // guards the rest, and is taken before a slot's
+	round    *round     // the latest
+	slots    map[*slot]struct{}
+	onEmpty  func() // if set, it is called when no slot is left
+	fatalErr error  // the first one
+}
+
+// A round is a period in which slots receive. An ordinary round ends when a slot meets a suspect. An
+// isolated round follows, in which one slot handles suspects until there is none. A slot belongs to one round.
+type round struct {
+	receiving context.Context
+	end       context.CancelFunc
+	options   []leaseq.ReceiveOption
+	isolated  bool
+	slots     int // guarded by the pool's lock
+}
+
+// runRound starts a round and waits for its end. It returns false if the worker is stopping.
+func (p *pool[T]) runRound(isolated bool) bool {
+	r := &round{isolated: isolated, options: []leaseq.ReceiveOption{leaseq.WithVisibility(p.VisibilityTimeout)}}
+	r.receiving, r.end = context.WithCancel(p.running)
+	if configOf(p.queue).PollingWait > 0 { // it would wake an idle worker for nothing
+		r.options = append(r.options, leaseq.WithWait(time.Hour))
 	}
-	<-busy.Done()
+	// Without Retry, every failed attempt ends in a lapse, and would make a suspect.
+	if _, canRetry := p.queue.(leaseq.Retrier); isolated {
+		r.options = append(r.options, leaseq.OnlySuspects())
+	} else if canRetry && p.Concurrency > 1 {
+		r.options = append(r.options, leaseq.RefuseSuspects())
+	}
+	p.mu.Lock()
+	p.round = r
+	p.mu.Unlock()
+	p.resize(nil)
+	<-r.receiving.Done()
+	return p.running.Err() == nil
+}
+
+var errMakingWay = fmt.Errorf("%w the other handlers, so that a suspect can run alone", ErrShutdown)
+
+// makeWayForSuspects waits for the running handlers, and cancels those that outlast the grace period.
+// One that ignores that for another grace period is left running, with its lease, or it would stop all work.
+func (p *pool[T]) makeWayForSuspects() {
+	p.Logger.WarnContext(p.values, "worker: a message whose lease lapsed has one attempt left; waiting to run it alone")
+	busy := p.whileBusy(p.running)
+	if p.pause(busy, p.ShutdownGrace) {
+		p.cancelHandlers(errMakingWay)
+		p.pause(busy, p.ShutdownGrace)
+	}
+}
+
+// whileBusy returns a context that ends when no slot is left, or at the next call. No round may be in progress.
+func (p *pool[T]) whileBusy(parent context.Context) context.Context {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.onEmpty != nil {
+		p.onEmpty()
+	}
+	busy, end := context.WithCancel(parent)
+	if p.onEmpty = end; len(p.slots) == 0 {
+		end()
+	}
+	return busy
 }
 
 // resize drops the slot that has ended, if any, and adds those that are needed.
 func (p *pool[T]) resize(ended *slot) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.slots, ended)
+	if ended != nil {
+		delete(p.slots, ended)
+		ended.round.slots--
+	}
+	r := p.round
+	isFull := func() bool { return len(p.slots) == p.Concurrency || r.isolated && r.slots > 0 }
 	// This clears full before it reads receivers, and start changes receivers before
 	// it reads full. So at least one of the two sees a shortage.
 	p.full.Store(false)
-	for p.receivers.Load() < minReceivers && len(p.slots) < p.Concurrency && p.receiving.Err() == nil {
-		s := &slot{values: p.values}
+	for p.receivers.Load() < minReceivers && !isFull() && r.receiving.Err() == nil {
+		s := &slot{round: r, values: p.values}
 		p.slots[s] = struct{}{}
+		r.slots++
 		p.receivers.Add(1)
 		go p.serve(s)
 	}
-	p.full.Store(len(p.slots) == p.Concurrency)
-	if len(p.slots) == 0 {
-		p.stopWorking()
+	p.full.Store(isFull())
+	if len(p.slots) == 0 && p.onEmpty != nil {
+		p.onEmpty()
 	}
 }
 
@@ -185,11 +206,12 @@ func (p *pool[T]) cancelHandlers(cause error) {
 // shutDown waits for the slots to end. It cancels the handlers that outlast the grace
 // period, and then abandons those that ignore it.
 func (p *pool[T]) shutDown() error {
-	p.pause(p.working, p.ShutdownGrace)
+	busy := p.whileBusy(p.working)
+	p.pause(busy, p.ShutdownGrace)
 	p.cancelHandlers(ErrShutdown)
 
 	realTime := newWorkerClock(nil)
-	realTime.pause(p.working, unwindTime)
+	realTime.pause(busy, unwindTime)
 	var unfinished []leaseq.ID
 	report := func(s *slot) {
 		if !s.lease.id.IsZero() {
@@ -205,7 +227,7 @@ func (p *pool[T]) shutDown() error {
 		}(s.lease)
 	})
 
-	realTime.pause(p.working, lastCallTime)
+	realTime.pause(busy, lastCallTime)
 	p.eachSlot(settling, report)
 	p.eachSlot(idle, report) // stuck in a Receive that has already leased a message
 	p.stopWorking()

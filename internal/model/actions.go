@@ -161,8 +161,11 @@ func (m *machine) receive(t *rapid.T) {
 	if d := spanOrZero.Draw(t, "visibility"); d > 0 {
 		c.visibility, opts = d, append(opts, leaseq.WithVisibility(d))
 	}
-	if c.refusesSuspects = rapid.Bool().Draw(t, "RefuseSuspects"); c.refusesSuspects {
-		opts = append(opts, leaseq.RefuseSuspects())
+	switch rapid.IntRange(0, 5).Draw(t, "suspects") {
+	case 3, 4:
+		c.refusesSuspects, opts = true, append(opts, leaseq.RefuseSuspects())
+	case 5:
+		c.onlySuspects, opts = true, append(opts, leaseq.OnlySuspects())
 	}
 	switch {
 	case m.subject.Sequential:
@@ -303,7 +306,7 @@ func (m *machine) endAnyLease(t *rapid.T) {
 		got, effect = m.queue.Retry(ctx, l.Receipt, d, reason), giveUp
 		if !m.isLastAttempt(msg.DequeueCount) {
 			effect = func() {
-				msg.LastError = reason
+				msg.LastError, msg.lapsed = reason, false
 				m.postpone(msg, d, &m.totals.Retried)
 			}
 		}

@@ -24,6 +24,7 @@ type call struct {
 	failIfFull      bool
 	fromHandler     bool
 	refusesSuspects bool
+	onlySuspects    bool
 	limit           int
 	visibility      time.Duration
 	giveUp          time.Time // zero if the wait has no end
@@ -77,6 +78,14 @@ func (s *spec) begin(c *call) {
 	need, notLeased := s.roomFor(c), len(s.messages)-len(s.in(leaseq.Inactive))
 	if c.kind == sending && (need == 0 || c.fromHandler && (!c.failIfFull || notLeased+need <= s.cfg.MaxMessages)) { // these do not wait
 		s.finish(c, nil, s.store(c)...)
+		return
+	}
+	if c.onlySuspects { // this does not wait either
+		if entries := s.deliver(c); len(entries) > 0 {
+			s.finish(c, nil, entries...)
+		} else {
+			s.finish(c, leaseq.ErrEmpty)
+		}
 		return
 	}
 	s.calls = append(s.calls, c)
@@ -160,9 +169,10 @@ func (s *spec) store(c *call) (entries []outcomeEntry) {
 }
 
 func (s *spec) deliver(c *call) (entries []outcomeEntry) {
-	ready := s.in(leaseq.Active)
+	isSuspect := func(m *message) bool { return m.lapsed && s.isLastAttempt(m.DequeueCount+1) }
+	ready := filter(s.in(leaseq.Active), func(m *message) bool { return !c.onlySuspects || isSuspect(m) })
 	for _, m := range ready[:min(c.limit, len(ready))] {
-		if s.paused || c.refusesSuspects && m.lapsed && s.isLastAttempt(m.DequeueCount+1) {
+		if s.paused || c.refusesSuspects && isSuspect(m) {
 			break
 		}
 		if m.DequeueCount++; m.DequeueCount == 1 {

@@ -180,7 +180,7 @@ func (m *message) refundAttempt() {
 // postpone ends m's lease, and makes it wait d for its next attempt.
 func (s *spec) postpone(m *message, d time.Duration, total *uint64) {
 	*total++
-	m.lease, m.lapsed, m.retrying = nil, false, true
+	m.lease, m.retrying = nil, true
 	s.hideUntil(m, s.now.Add(d))
 }
 
