@@ -37,15 +37,23 @@ type bytesCodec struct{}
 func (bytesCodec) Encode(body []byte) ([]byte, error) { return bytes.Clone(body), nil }
 func (bytesCodec) Decode(data []byte) ([]byte, error) { return bytes.Clone(data), nil }
 
-// JSON returns a codec that follows the rules of [encoding/json]: unexported fields are
-// left out, unknown ones are ignored, and invalid UTF-8 in a string becomes U+FFFD.
+// JSON returns a codec that follows the rules of [encoding/json]: unexported fields are left
+// out, and unknown ones are ignored. It refuses to encode a body that would be decoded with another
+// value: a string that is not valid UTF-8, or a number in an interface that a float64 cannot hold.
 func JSON[T any]() Codec[T] { return jsonCodec[T]{} }
 
 type jsonCodec[T any] struct{}
 
 func (jsonCodec[T]) Encode(body T) ([]byte, error) {
 	// Through a pointer, so that a MarshalJSON method on *T is used, as its UnmarshalJSON will be.
-	return json.Marshal(&body)
+	data, err := json.Marshal(&body)
+	if err == nil {
+		err = checkLossless[T](data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
 }
 
 func (jsonCodec[T]) Decode(data []byte) (T, error) {

@@ -2,12 +2,14 @@ package codec_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"math"
 	"math/big"
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/leaseq/leaseq/codec"
 )
@@ -77,4 +79,33 @@ func ExampleBase64() {
 	order, _ := c.Decode(text)
 	fmt.Printf("%s %+v\n", text, order)
 	// Output: eyJJRCI6N30= {ID:7}
+}
+
+func TestJSONRefusesABodyThatWouldComeBackWithAnotherValue(t *testing.T) {
+	type job struct {
+		ID   int64
+		Text string
+		Raw  json.RawMessage
+		Args any
+	}
+	for want, body := range map[string]job{
+		`the body["Args"]["id"] is 7241998877665544331`: {Args: map[string]any{"id": int64(7241998877665544331)}},
+		`["Args"][1] is -9007199254740993`:              {Args: []int64{1, -(1<<53 + 1)}},
+		`["Args"]["ID"] is 9223372036854775807`:         {Args: job{ID: math.MaxInt64}},
+		"0.12345678901234567891":                        {Args: json.Number("0.12345678901234567891")},
+		`["Text"] is not valid UTF-8`:                   {Text: "cut in \xe4\xb8"},
+		`a key of the body["Args"]`:                     {Args: map[string]int{"\xff": 1}},
+	} {
+		if _, err := codec.Base64(codec.JSON[job]()).Encode(body); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("the error is %v, want one with %s", err, want)
+		}
+	}
+	for _, body := range []job{
+		{ID: math.MaxInt64, Args: []any{7, int64(1) << 60, math.Pi, 1e21, uint64(1e19), float32(0.1), time.Now(), "7241998877665544331"}},
+		{Text: "\uFFFD and \\ufffd", Raw: json.RawMessage(`["\ufffd", 7241998877665544331]`)},
+	} {
+		if _, err := codec.JSON[job]().Encode(body); err != nil {
+			t.Errorf("a body that survives gave %v", err)
+		}
+	}
 }
