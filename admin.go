@@ -91,7 +91,7 @@ func (q *Queue[T]) lookUp(id ID) (out Message[T], found bool, err error) {
 			out.VisibleTime = q.clock.timeOf(m.deadline())
 		}
 	})
-	q.handOver(&out)
+	found = found && q.handOver(&out)
 	return out, found, err
 }
 
@@ -335,7 +335,7 @@ type position struct {
 	mark    // in queue time; within a set, only the seq counts
 }
 
-// list takes times of day to be ahead of queue time by wallShift.
+// list returns a snapshot of one state. It subtracts wallShift from times of day, to merge them with queue times.
 func (s *store[T]) list(state State, wallShift time.Duration) (l listing) {
 	switch state {
 	case Active:

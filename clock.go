@@ -213,6 +213,9 @@ func (q *Queue[T]) catchUpLocked() {
 	q.store.advance(c.now)
 	q.serveLocked()
 	q.store.markEventsTimed(false)
+	if q.journal != nil {
+		q.journal.CaughtUp()
+	}
 }
 
 // nextStopLocked returns the next instant that catching up must not skip. That is the end

@@ -150,3 +150,88 @@ func sameClock(a, b clock.Clock) (same bool) {
 	defer func() { same = recover() != nil || same }()
 	return a == b
 }
+
+// ReceiveOption adjusts one receive. [ReceiveSettings] reads them.
+type ReceiveOption struct {
+	kind     receiveOptionKind
+	duration time.Duration
+	notify   *func(ID) // a pointer, so that options stay comparable
+}
+
+type receiveOptionKind uint8
+
+const (
+	optionWait receiveOptionKind = iota + 1 // the zero ReceiveOption sets nothing
+	optionVisibility
+	optionRefuseSuspects
+	optionOnlySuspects
+	optionNotifyLeased
+)
+
+// WithWait makes the receive return [ErrEmpty] after d on the queue's clock, in place of
+// the queue's PollingWait. With 0 it does not wait.
+func WithWait(d time.Duration) ReceiveOption { return ReceiveOption{kind: optionWait, duration: d} }
+
+// WithVisibility leases for d, which must be positive, in place of the queue's VisibilityTimeout.
+func WithVisibility(d time.Duration) ReceiveOption {
+	return ReceiveOption{kind: optionVisibility, duration: d}
+}
+
+// RefuseSuspects makes the receive return [ErrSuspect], and lease nothing, if the next message
+// is a suspect. A batch ends before one. A suspect is a message whose last lease lapsed, and
+// which has one attempt left: it may be what crashed its consumer, or may just have been
+// running at the time. Package worker uses this option and [OnlySuspects] to run each suspect by itself.
+func RefuseSuspects() ReceiveOption { return ReceiveOption{kind: optionRefuseSuspects} }
+
+// OnlySuspects makes the receive pass over every message that is not a suspect; see [RefuseSuspects].
+// It never waits, and returns [ErrEmpty] if no suspect is Active.
+func OnlySuspects() ReceiveOption { return ReceiveOption{kind: optionOnlySuspects} }
+
+// NotifyLeased lets a consumer account for the messages of a receive that has not returned.
+// If the receive has leased messages, and must then wait for the disk or run OnEvent, it first
+// calls f with each ID. Package worker uses this option to report such messages at shutdown.
+func NotifyLeased(f func(ID)) ReceiveOption {
+	return ReceiveOption{kind: optionNotifyLeased, notify: &f}
+}
+
+// ReceiveSettings is what a receive's options add up to. It is for those who implement or
+// wrap [Interface]. Nothing in it has been checked.
+type ReceiveSettings struct {
+	HasWait, HasVisibility       bool // true if an option has set the field, even to zero
+	RefuseSuspects, OnlySuspects bool // at most one is true; a queue that does not limit attempts has no suspects
+	Wait, Visibility             time.Duration
+	NotifyLeased                 func(ID) // may be ignored
+}
+
+// Apply adds opts to s, in order.
+func (s *ReceiveSettings) Apply(opts ...ReceiveOption) {
+	for _, o := range opts {
+		switch o.kind {
+		case optionWait:
+			s.HasWait, s.Wait = true, o.duration
+		case optionVisibility:
+			s.HasVisibility, s.Visibility = true, o.duration
+		case optionRefuseSuspects:
+			s.RefuseSuspects, s.OnlySuspects = true, false
+		case optionOnlySuspects:
+			s.RefuseSuspects, s.OnlySuspects = false, true
+		case optionNotifyLeased:
+			s.NotifyLeased = *o.notify
+		}
+	}
+}
+
+func (s *ReceiveSettings) check(l *Limits) error {
+	if s.Wait < 0 {
+		return checkNotNegative("the wait", s.Wait)
+	}
+	return checkRange("the visibility timeout", s.Visibility, 1, l.VisibilityTimeout)
+}
+
+func notifyLeased[T any](s *ReceiveSettings, deliveries []Delivery[T]) {
+	if s.NotifyLeased != nil {
+		for i := range deliveries {
+			s.NotifyLeased(deliveries[i].ID)
+		}
+	}
+}

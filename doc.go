@@ -20,7 +20,7 @@
 // # Errors and contexts
 //
 // Every error wraps one of this package's sentinels, or is the context's. A call that fails
-// has changed nothing, except as [BatchError], [ErrCancelled], [ErrStorage] and
+// has changed nothing, except as [BatchError], [DecodeError], [ErrCancelled], [ErrStorage] and
 // [Queue.RedriveAll] describe. Calls that take a receipt go through even if their context is
 // done, so that a shutdown cannot drop finished work. If a cancellation and a delivery
 // happen together, the delivery wins.

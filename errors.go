@@ -20,13 +20,16 @@ var (
 	// ErrStaleReceipt means that a receipt has lapsed, was replaced or used, or is another queue's.
 	ErrStaleReceipt = errors.New("leaseq: stale receipt")
 	// ErrCancelled is the ErrStaleReceipt for a lease whose message was removed by Cancel.
-	// From ChangeVisibility it also means that the message's group will wait for that long,
-	// and that the same receipt still stands for the lease. Any other call lets the group go on.
+	// ChangeVisibility returns it but still extends the lease, so the message's group keeps waiting
+	// and the same receipt can be used again. Any other call lets the group go on.
 	ErrCancelled = fmt.Errorf("%w: the message was cancelled", ErrStaleReceipt)
 	// ErrSuspect means that a receive with [RefuseSuspects] has met one.
 	ErrSuspect = errors.New("leaseq: the next message may have crashed its last consumer, and has one attempt left")
 	// ErrFull means that a send found no room, and either may not wait or would wait forever.
 	ErrFull = errors.New("leaseq: queue is full")
+	// ErrDiskFull is the ErrFull of a durable queue whose file cannot grow. The send has changed
+	// nothing. Other calls go on working, and sends work again as soon as there is room.
+	ErrDiskFull = fmt.Errorf("%w: there is no room on its disk", ErrFull)
 	// ErrNotFound means that the queue holds no such message.
 	ErrNotFound = errors.New("leaseq: message not found")
 	// ErrInFlight means that the message is leased, so only its holder may change it. Cancel works all the same.
@@ -73,17 +76,16 @@ func (e *BatchError) Unwrap() []error {
 	return errs
 }
 
-// DecodeError reports a message from a remote queue whose body its codec cannot
-// read. The message stays in the queue. If it was received, not just peeked at,
-// the caller holds its lease.
+// DecodeError reports a message, from a durable or a remote queue, whose body cannot be read.
+// The message stays in the queue. If it was received, and not just peeked at, the caller holds its lease.
 type DecodeError struct {
 	ID           ID
 	Lease        Lease
 	Priority     int
 	DequeueCount int
 	Attributes   map[string]string
-	Raw          string // the body as it came
-	Err          error  // from the codec
+	Raw          string // the encoded body
+	Err          error  // from the codec, or from reading the body
 }
 
 func (e *DecodeError) Error() string {

@@ -6,96 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/leaseq/leaseq/internal/index"
 	"github.com/leaseq/leaseq/storage"
 )
-
-// ReceiveOption adjusts one receive. [ReceiveSettings] reads them.
-type ReceiveOption struct {
-	kind     receiveOptionKind
-	duration time.Duration
-	notify   *func(ID) // a pointer, so that options stay comparable
-}
-
-type receiveOptionKind uint8
-
-const (
-	optionWait receiveOptionKind = iota + 1 // the zero ReceiveOption sets nothing
-	optionVisibility
-	optionRefuseSuspects
-	optionOnlySuspects
-	optionNotifyLeased
-)
-
-// WithWait makes the receive return [ErrEmpty] after d on the queue's clock, in place of
-// the queue's PollingWait. With 0 it does not wait.
-func WithWait(d time.Duration) ReceiveOption { return ReceiveOption{kind: optionWait, duration: d} }
-
-// WithVisibility leases for d, which must be positive, in place of the queue's VisibilityTimeout.
-func WithVisibility(d time.Duration) ReceiveOption {
-	return ReceiveOption{kind: optionVisibility, duration: d}
-}
-
-// RefuseSuspects makes the receive return [ErrSuspect], and lease nothing, if the next message
-// is a suspect. A batch ends before one. A suspect is a message whose last lease lapsed, and
-// which has one attempt left: it may be what crashed its consumer, or may just have been
-// running at the time. Package worker uses this option and [OnlySuspects] to run each suspect by itself.
-func RefuseSuspects() ReceiveOption { return ReceiveOption{kind: optionRefuseSuspects} }
-
-// OnlySuspects makes the receive pass over every message that is not a suspect; see [RefuseSuspects].
-// It never waits, and returns [ErrEmpty] if no suspect is Active.
-func OnlySuspects() ReceiveOption { return ReceiveOption{kind: optionOnlySuspects} }
-
-// NotifyLeased lets a consumer account for the messages of a receive that has not returned.
-// If the receive has leased messages, and must then wait for the disk or run OnEvent, it first
-// calls f with each ID. Package worker uses this option to report such messages at shutdown.
-func NotifyLeased(f func(ID)) ReceiveOption {
-	return ReceiveOption{kind: optionNotifyLeased, notify: &f}
-}
-
-// ReceiveSettings is what a receive's options add up to. It is for those who implement or
-// wrap [Interface]. Nothing in it has been checked.
-type ReceiveSettings struct {
-	HasWait, HasVisibility       bool // these tell a zero duration that an option has set from one that none has
-	RefuseSuspects, OnlySuspects bool // at most one is true; a queue that does not limit attempts has no suspects
-	Wait, Visibility             time.Duration
-	NotifyLeased                 func(ID) // may be ignored
-}
-
-// Apply adds opts to s, in order.
-func (s *ReceiveSettings) Apply(opts ...ReceiveOption) {
-	for _, o := range opts {
-		switch o.kind {
-		case optionWait:
-			s.HasWait, s.Wait = true, o.duration
-		case optionVisibility:
-			s.HasVisibility, s.Visibility = true, o.duration
-		case optionRefuseSuspects:
-			s.RefuseSuspects, s.OnlySuspects = true, false
-		case optionOnlySuspects:
-			s.RefuseSuspects, s.OnlySuspects = false, true
-		case optionNotifyLeased:
-			s.NotifyLeased = *o.notify
-		}
-	}
-}
-
-func (s *ReceiveSettings) check(l *Limits) error {
-	if s.Wait < 0 {
-		return checkNotNegative("the wait", s.Wait)
-	}
-	return checkRange("the visibility timeout", s.Visibility, 1, l.VisibilityTimeout)
-}
-
-func notifyLeased[T any](s *ReceiveSettings, deliveries []Delivery[T]) {
-	if s.NotifyLeased != nil {
-		for i := range deliveries {
-			s.NotifyLeased(deliveries[i].ID)
-		}
-	}
-}
 
 // waiters is a queue's blocked callers. Whoever holds the lock does their work for them
 // and hands them the result, so a caller that wakes never competes for a message.
@@ -110,6 +24,9 @@ type waiters[T any] struct {
 	timeouts    index.Timeline[*waiter[T]] // the receivers whose wait has an end
 	arrivals    uint64                     // orders the timeouts that end together
 	largestSend int                        // no waiting sender has more messages
+
+	followUps     int    // see admitHandlerLocked
+	followUpsAsOf uint64 // the total of receives that followUps includes
 
 	// The pool is the queue's own, because a channel must stay in its synctest bubble.
 	pool sync.Pool
@@ -318,8 +235,7 @@ func (q *Queue[T]) sendWhenFull(ctx context.Context, batch []unsent[T], sent []S
 	failIfFull := slices.ContainsFunc(batch, func(u unsent[T]) bool { return u.failIfFull })
 	fits := need == 0 || q.senders.len == 0 && need <= capacity-stored
 	if !fits && IsHandlerContext(ctx, makeID(q.id, 0)) {
-		// A handler must not wait for room, because only handlers can make any.
-		fits = !failIfFull || need <= capacity-stored+q.store.count(inactive)
+		fits = q.admitHandlerLocked(need, capacity-stored, failIfFull)
 	}
 	if fits {
 		q.storeLocked(batch, sent)
@@ -338,6 +254,21 @@ func (q *Queue[T]) sendWhenFull(ctx context.Context, batch []unsent[T], sent []S
 	copy(sent, w.sent)
 	q.recycle(w)
 	return err
+}
+
+// admitHandlerLocked decides on a handler's send to a full queue. It never waits, because only handlers can make room.
+//
+// With failIfFull, leased messages take no room. A job that fails after its send leaves the queue over
+// its capacity even so, and then no job could finish. So each lease is also good for one follow-up.
+func (q *Queue[T]) admitHandlerLocked(need, room int, failIfFull bool) bool {
+	leased, received := q.store.count(inactive), q.store.total(EventReceived)
+	q.followUps = int(min(uint64(q.followUps)+received-q.followUpsAsOf, uint64(leased)))
+	q.followUpsAsOf = received
+	if failIfFull && need > max(room+leased, q.followUps) {
+		return false
+	}
+	q.followUps = max(0, q.followUps-need)
+	return true
 }
 
 // roomNeededLocked returns how many messages of the batch are not duplicates, of a stored message or of each other.

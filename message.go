@@ -26,7 +26,8 @@ type Sent struct {
 }
 
 // Message is a copy of a stored message. Its Attributes, and a Body that is a byte slice,
-// are the caller's own. Any other Body is passed as it would be through a channel.
+// are the caller's own. So is any Body from a durable queue. In memory, any other Body is passed
+// as it would be through a channel.
 type Message[T any] struct {
 	ID               ID
 	Body             T
@@ -42,8 +43,9 @@ type Message[T any] struct {
 	LastError        string // from the last Retry or DeadLetter, or a note that the last lease lapsed; Redrive clears it
 
 	// Only Get, List and Messages set these.
-	VisibleTime time.Time // when an Inactive message's lease or a Delayed one's delay ends
-	DeadReason  string    // why a Dead message was given up on
+	VisibleTime time.Time    // when an Inactive message's lease or a Delayed one's delay ends
+	DeadReason  string       // why a Dead message was given up on
+	DecodeError *DecodeError // why Body is zero, if the stored body cannot be read
 }
 
 // Lease is the right to delete a message, until NextVisibleTime.
@@ -94,11 +96,16 @@ func (q *Queue[T]) describeLocked(out *Message[T], m ref, body *T) {
 
 // handOver gives m a body and attributes of its own. Every message passes through here on
 // its way out, after the lock is released. That is safe because what is stored never changes.
-func (q *Queue[T]) handOver(m *Message[T]) {
-	q.bodies.unshare(&m.Body)
+// It returns false if the message has gone meanwhile, and its body with it.
+func (q *Queue[T]) handOver(m *Message[T]) (found bool) {
 	if m.Attributes != nil {
 		m.Attributes = maps.Clone(m.Attributes)
 	}
+	if q.journal != nil {
+		return q.readBody(m)
+	}
+	q.bodies.unshare(&m.Body)
+	return true
 }
 
 // bodyKind says whether bodies of type T have a size, and whether they are copied.

@@ -9,26 +9,66 @@ import (
 )
 
 // NewWithStorage returns the queue that engine has stored, or an empty one if it has stored
-// none. Each change is then committed to engine before its call returns. Most programs
-// call durable.Open, which calls this.
+// none. Each change is then committed to engine before its call returns, and the bodies are kept
+// only there. Most programs call durable.Open, which calls this.
 //
 // The queue closes engine when it is closed. If NewWithStorage fails, the caller closes engine.
-func NewWithStorage[T any](engine storage.Engine[T], cfg Config) (*Queue[T], error) {
-	if engine == nil {
-		return nil, fmt.Errorf("%w: the storage engine is nil", ErrInvalidArgument)
+func NewWithStorage[T any](engine storage.Engine, codec storage.Codec[T], cfg Config) (*Queue[T], error) {
+	if engine == nil || codec == nil {
+		return nil, fmt.Errorf("%w: the storage engine or the codec is nil", ErrInvalidArgument)
 	}
 	q, err := New[T](cfg)
 	if err != nil {
 		return nil, err
 	}
-	q.journal = storage.NewJournal(engine, storedQueue[T]{q})
+	q.journal = storage.NewJournal(engine, codec, storedQueue[T]{q})
 	q.store.logChangesTo(&q.journal.ChangeLog)
 	// The queue's first call catches up on the downtime. Doing that here would run
 	// OnEvent, which may use the queue, before the caller has it.
-	if err := q.journal.Load(q.clock.unixOffset()); err != nil {
+	// Whoever opens a queue only to look may not know its rules, and the defaults must not be applied to it for that.
+	defaults, _ := Config{}.resolve()
+	mayBeLooking := cfg.OnEvent == nil && q.config.Load().stored() == defaults.stored()
+	if err := q.journal.Load(q.clock.unixOffset(), mayBeLooking); err != nil {
 		return nil, err
 	}
 	return q, nil
+}
+
+// Storage returns the engine that was passed to [NewWithStorage], or nil. It is for the engine's
+// own package, as in durable.Backup. Do not call the engine's methods.
+func (q *Queue[T]) Storage() storage.Engine {
+	if q.journal == nil {
+		return nil
+	}
+	return q.journal.Engine()
+}
+
+// reserve sets room aside on the disk for a batch, until release is called.
+func (q *Queue[T]) reserve(batch []unsent[T]) (release func(), err error) {
+	const attributeOverhead = 8 // bytes
+	sizes := make([]storage.Size, len(batch))
+	for i := range batch {
+		u := &batch[i]
+		sizes[i] = storage.Size{Bytes: len(u.encoded) + len(u.groupKey) + len(u.dedupKey) + len(u.coalesceKey), DedupKey: len(u.dedupKey)}
+		for name, value := range u.attributes {
+			sizes[i].Bytes += len(name) + len(value) + attributeOverhead
+		}
+	}
+	if release, err = q.journal.Engine().Reserve(sizes); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrDiskFull, err)
+	}
+	return release, nil
+}
+
+// readBody fills in m's Body, or else its DecodeError. It returns false if the message has gone since it was described.
+func (q *Queue[T]) readBody(m *Message[T]) (found bool) {
+	body, data, found, err := q.journal.ReadBody(m.ID.h.seq)
+	if err == nil {
+		m.Body = body
+	} else {
+		m.DecodeError = &DecodeError{ID: m.ID, Priority: m.Priority, DequeueCount: m.DequeueCount, Attributes: m.Attributes, Raw: string(data), Err: err}
+	}
+	return found
 }
 
 // claimCommitLocked returns the commit that holds this critical section's changes, or 0.
@@ -58,12 +98,12 @@ func (s storedQueue[T]) Resume(h storage.Header, now int64) {
 	s.q.store.resume(&h)
 }
 
-func (s storedQueue[T]) RestoreMessage(m *storage.Message, body T) {
+func (s storedQueue[T]) RestoreMessage(m *storage.Message) {
 	if m.Flags&storage.OnWallClock != 0 {
 		m.Visible = int64(s.q.clock.timeOfDay(time.Unix(0, m.Visible)).at)
 		s.q.clock.watchWall()
 	}
-	s.q.store.restore(m, body)
+	s.q.store.restore(m)
 }
 
 func (s storedQueue[T]) RestoreKey(k storage.Key) { s.q.store.restoreKey(k) }
@@ -71,7 +111,7 @@ func (s storedQueue[T]) RestoreKey(k storage.Key) { s.q.store.restoreKey(k) }
 func (s storedQueue[T]) Header() storage.Header {
 	s.q.clock.checkWall()
 	h := s.q.store.header()
-	h.QueueID, h.ClockOffset = s.q.id, s.q.clock.unixOffset()
+	h.QueueID, h.ClockOffset, h.Config = s.q.id, s.q.clock.unixOffset(), s.q.config.Load().stored()
 	return h
 }
 
@@ -91,7 +131,14 @@ func (s storedQueue[T]) Fail(cause error) error {
 	return err
 }
 
-// The rest of this file converts between the store's types and those of package storage.
+// The rest of this file converts between the queue's types and those of package storage.
+
+func (c *Config) stored() storage.Config {
+	return storage.Config{
+		VisibilityTimeout: c.VisibilityTimeout, Delay: c.Delay, PollingWait: c.PollingWait, Retention: c.Retention,
+		DedupWindow: c.DedupWindow, MaxMessages: c.MaxMessages, MaxDequeueCount: c.MaxDequeueCount, Limits: storage.Limits(c.Limits),
+	}
+}
 
 var storedPlaces = [...]storage.Place{
 	active: storage.Active, inactive: storage.Inactive, delayed: storage.Delayed, backoff: storage.Backoff,
@@ -138,13 +185,10 @@ func flagIf(set bool, flag storage.Flags) storage.Flags {
 }
 
 // restore is the reverse of save. Messages come in order of seq.
-func (s *store[T]) restore(saved *storage.Message, body T) {
+func (s *store[T]) restore(saved *storage.Message) {
 	has := func(flag storage.Flags) bool { return saved.Flags&flag != 0 }
 	to := place(slices.Index(storedPlaces[:], saved.Place))
 	e := s.entries.Append(saved.Seq)
-	if to != cancelled {
-		e.body = body
-	}
 	e.metadata = metadata{
 		enqueued: instant(saved.Enqueued), due: instant(saved.Due), visible: instant(saved.Visible),
 		firstDequeued: instant(saved.FirstDequeued), token: saved.Token, dequeues: saved.Dequeues, priority: saved.Priority,

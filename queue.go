@@ -3,6 +3,7 @@ package leaseq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -74,10 +75,10 @@ func (q *Queue[T]) SendBatch(ctx context.Context, msgs []Outgoing[T]) ([]Sent, e
 	size := 0
 	for i := range msgs {
 		batch[i].body = msgs[i].Body
+		size += q.bodies.size(&batch[i].body)
 		if err := q.prepare(&batch[i], msgs[i].Options, cfg); err != nil {
 			return nil, fmt.Errorf("%w (index %d of the batch)", err, i)
 		}
-		size += q.bodies.size(&batch[i].body)
 	}
 	if err := checkRange("the size of the batch's bodies in bytes", size, 0, cfg.Limits.BatchBytes); err != nil {
 		return nil, err
@@ -90,6 +91,13 @@ func (q *Queue[T]) SendBatch(ctx context.Context, msgs []Outgoing[T]) ([]Sent, e
 }
 
 func (q *Queue[T]) send(ctx context.Context, batch []unsent[T], sent []Sent) error {
+	if q.journal != nil {
+		release, err := q.reserve(batch)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
 	if err := q.lock(); err != nil {
 		return err
 	}
@@ -103,6 +111,7 @@ func (q *Queue[T]) send(ctx context.Context, batch []unsent[T], sent []Sent) err
 // Receive leases the first Active message. If there is none, or the queue is paused, it
 // waits behind the receivers that are already waiting. It does so until a message arrives,
 // ctx ends, the queue closes, or the wait (see [WithWait]) runs out with [ErrEmpty].
+// A body that a durable queue cannot read gives a [*DecodeError], which has the lease.
 func (q *Queue[T]) Receive(ctx context.Context, opts ...ReceiveOption) (d Delivery[T], err error) {
 	// A Delivery is large, so it is filled in where it lies.
 	if _, err = q.receive(ctx, unsafe.Slice(&d, 1)[:0], 1, opts); err != nil {
@@ -111,7 +120,8 @@ func (q *Queue[T]) Receive(ctx context.Context, opts ...ReceiveOption) (d Delive
 	return d, err
 }
 
-// ReceiveBatch is Receive for up to n messages. It returns as soon as it has one.
+// ReceiveBatch is Receive for up to n messages. It returns as soon as it has one. If some
+// bodies cannot be read, it returns the other messages together with a [*DecodeError] for each of those.
 func (q *Queue[T]) ReceiveBatch(ctx context.Context, n int, opts ...ReceiveOption) ([]Delivery[T], error) {
 	if err := q.config.Load().Limits.checkBatchSize(n); err != nil {
 		return nil, err
@@ -151,10 +161,27 @@ func (q *Queue[T]) receive(ctx context.Context, out []Delivery[T], n int, opts [
 	if err != nil {
 		return nil, err
 	}
+	var unreadable []error
+	kept := 0
 	for i := range out {
-		q.handOver(&out[i].Message)
+		switch d := &out[i]; {
+		case !q.handOver(&d.Message):
+		case d.DecodeError != nil:
+			d.DecodeError.Lease = d.Lease
+			unreadable = append(unreadable, d.DecodeError)
+		default:
+			if kept++; kept <= i {
+				out[kept-1] = *d
+			}
+		}
 	}
-	return out, nil
+	if kept == len(out) {
+		return out, nil
+	}
+	if clear(out[kept:]); kept+len(unreadable) == 0 { // they were purged, or expired, before their bodies were read
+		return q.receive(ctx, out[:0], n, opts)
+	}
+	return out[:kept], errors.Join(unreadable...)
 }
 
 // deliverLocked leases up to n messages into out, which must be empty and zeroed.
@@ -224,10 +251,21 @@ func (q *Queue[T]) peek(ctx context.Context, out []Message[T], n int) ([]Message
 	if err := q.unlock(nil); err != nil {
 		return nil, err
 	}
+	var unreadable []error
+	kept := out[:0]
 	for i := range out {
-		q.handOver(&out[i])
+		switch m := &out[i]; {
+		case !q.handOver(m):
+		case m.DecodeError != nil:
+			unreadable = append(unreadable, m.DecodeError)
+		default:
+			kept = append(kept, *m)
+		}
 	}
-	return out, nil
+	if clear(out[len(kept):]); len(kept)+len(unreadable) == 0 { // they have gone meanwhile
+		return q.peek(ctx, kept, n)
+	}
+	return kept, errors.Join(unreadable...)
 }
 
 // Delete removes the message that r is good for. Like every call that takes a receipt,
@@ -275,7 +313,7 @@ func (q *Queue[T]) redeemLocked(r Receipt) (ref, error) {
 	m, ok := q.store.held(r.h.seq, r.h.nonce)
 	switch {
 	case !ok:
-		return m, r.refusal()
+		return m, r.notGood()
 	case m.isCancelled():
 		q.store.endCancelledLease(m)
 		return m, ErrCancelled
@@ -296,7 +334,7 @@ func (q *Queue[T]) ChangeVisibility(_ context.Context, r Receipt, d time.Duratio
 	until, token := q.clock.now.Add(d), newNonce()
 	switch m, ok := q.store.held(r.h.seq, r.h.nonce); {
 	case !ok:
-		return Lease{}, q.unlock(r.refusal())
+		return Lease{}, q.unlock(r.notGood())
 	case m.isCancelled():
 		q.store.extendCancelledLease(m, until)
 		return Lease{}, q.unlock(ErrCancelled)

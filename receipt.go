@@ -106,8 +106,8 @@ func (h *handle) parse(text []byte, invalid error) error {
 	return nil
 }
 
-// refusal returns the error for a receipt that is good for no message.
-func (r Receipt) refusal() error {
+// notGood returns the error for a receipt that is good for no message.
+func (r Receipt) notGood() error {
 	switch {
 	case r.IsZero():
 		return fmt.Errorf("%w: it is the zero Receipt", ErrInvalidReceipt)

@@ -80,7 +80,7 @@ func FailIfFull() SendOption { return SendOption{kind: optionFailIfFull} }
 // SendSettings is what a send's options add up to. It is for those who implement or wrap
 // [Interface]. Nothing in it has been checked.
 type SendSettings struct {
-	// These tell a zero value that an option has set from one that none has.
+	// These are true if an option has set the field, even to zero.
 	// At most one of HasDelay and HasDeliveryTime is true.
 	HasDelay, HasDeliveryTime, HasPriority bool
 
@@ -162,7 +162,7 @@ func (s *SendSettings) check(l *Limits) error {
 // lock is taken, so that storing it cannot fail.
 type unsent[T any] struct {
 	body    T
-	encoded []byte // if the queue is durable
+	encoded []byte // in place of body, if the queue is durable
 	labels
 	timeOfDay  deadline      // if it is on the wall clock
 	delay      time.Duration // otherwise
@@ -181,12 +181,15 @@ func (q *Queue[T]) prepare(u *unsent[T], opts []SendOption, cfg *Config) (err er
 			return err
 		}
 	}
-	q.bodies.unshare(&u.body)
-	if q.journal != nil {
-		if u.encoded, u.body, err = q.journal.Encode(u.body); err != nil {
-			return fmt.Errorf("%w: the body cannot be stored: %w", ErrInvalidArgument, err)
-		}
+	if q.journal == nil {
+		q.bodies.unshare(&u.body)
+		return nil
 	}
+	if u.encoded, err = q.journal.Encode(u.body); err != nil {
+		return fmt.Errorf("%w: the body cannot be stored: %w", ErrInvalidArgument, err)
+	}
+	var none T
+	u.body = none
 	return nil
 }
 
@@ -268,10 +271,10 @@ func (q *Queue[T]) storeLocked(messages []unsent[T], sent []Sent) {
 		if q.store.isAhead(due) {
 			token = newNonce()
 		}
-		if q.journal != nil {
-			q.journal.AddBody(u.encoded)
-		}
 		seq := q.store.add(&u.body, u.priority, &u.labels, due, token)
+		if q.journal != nil {
+			q.journal.AddBody(seq, u.encoded)
+		}
 		sent[i].ID.h.nonce, sent[i].ID.h.seq = q.id, seq
 		if token != 0 {
 			sent[i].Receipt = makeReceipt(token, seq)

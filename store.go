@@ -78,7 +78,7 @@ const (
 
 // entry is a stored message.
 type entry[T any] struct {
-	body T
+	body T // zero in a durable queue, whose bodies stay on disk
 	metadata
 }
 
@@ -104,6 +104,7 @@ type extras struct {
 	reason      string        // why its last attempt failed, or why it is dead
 	retryOffset time.Duration // from due to the end of its latest retry delay
 
+	snoozesSinceLapse               uint8
 	retrying                        bool // it is between two attempts
 	holdsDedupKey, holdsCoalesceKey bool
 }
@@ -208,6 +209,9 @@ func (s *store[T]) ensureExtras(m ref) *extras {
 // count returns the number of messages in a place.
 func (s *store[T]) count(p place) int { return s.counts[p] }
 
+// total returns how many events of a kind there have been.
+func (s *store[T]) total(kind EventKind) uint64 { return s.totals[kind] }
+
 // len returns the number of messages in all states.
 func (s *store[T]) len() int { return s.entries.Len() - s.counts[cancelled] }
 
@@ -257,6 +261,7 @@ func (s *store[T]) setPolicy(p policy) {
 	if !p.buffersEvents {
 		s.pending = eventList{}
 	}
+	s.changes.TouchHeader() // which records the Config
 	s.catchUp(s.now)
 }
 

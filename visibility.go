@@ -135,7 +135,9 @@ func (s *store[T]) lapse(m ref) {
 		s.endCancelledLease(m)
 		return
 	}
-	m.lapsed = true
+	if m.lapsed = true; m.extras != nil {
+		m.extras.snoozesSinceLapse = 0
+	}
 	s.emit(EventLapsed, m)
 	if s.attemptsLeft(m) <= 0 {
 		s.bury(m, lapsedDeadReason)
@@ -243,7 +245,8 @@ func (s *store[T]) lease(seq uint64, until instant, token uint64) (ref, *T) {
 
 // held returns the message that a receipt is good for, which may have been cancelled.
 func (s *store[T]) held(seq, token uint64) (_ ref, ok bool) {
-	e := s.entries.Get(seq) // a place that needs correcting goes with a deadline that has passed
+	// correctPlace is not needed: a message with an outdated place has a deadline in the past, and is rejected below.
+	e := s.entries.Get(seq)
 	if e == nil || token == 0 || token != e.token || !s.isAhead(e.deadline()) {
 		return ref{}, false
 	}
@@ -302,9 +305,18 @@ func (s *store[T]) retry(m ref, until instant, reason string) {
 	}
 }
 
+// A snooze does not show that a message is harmless, since its work has not been done. But a suspect
+// that snoozed again and again would keep interrupting its worker, so this many snoozes clear it.
+const snoozesToClear = 3
+
 // snooze is retry for an attempt that did not fail, and so does not count.
 func (s *store[T]) snooze(m ref, until instant) {
 	m.refundAttempt()
+	if x := s.ensureExtras(m); m.lapsed {
+		if x.snoozesSinceLapse++; x.snoozesSinceLapse == snoozesToClear {
+			m.lapsed, x.reason = false, lapsedError
+		}
+	}
 	s.postpone(m, until, EventSnoozed)
 }
 

@@ -2,9 +2,10 @@ package durable
 
 import (
 	"context"
-	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,7 +14,6 @@ import (
 	"time"
 
 	"github.com/benbjohnson/clock"
-	bolt "go.etcd.io/bbolt"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
@@ -34,7 +34,7 @@ func cycle(ctx context.Context, q *queue, body string) {
 	check(q.Delete(ctx, must(q.Receive(ctx)).Receipt))
 }
 
-func fill(ctx context.Context, q *queue, n int) {
+func fillQueue(ctx context.Context, q *queue, n int) {
 	for range n / bulk {
 		must(q.SendBatch(ctx, batchOf(bulk, smallBody)))
 	}
@@ -86,18 +86,6 @@ func benchmarkCallers(b *testing.B, step func(context.Context, *queue, string)) 
 func BenchmarkSend(b *testing.B)  { benchmarkCallers(b, send) }
 func BenchmarkCycle(b *testing.B) { benchmarkCallers(b, cycle) }
 
-// BenchmarkBareCommit is what one caller's Send is measured against: a Put with bbolt's defaults.
-func BenchmarkBareCommit(b *testing.B) {
-	db := must(bolt.Open(newPath(b), 0o600, nil))
-	defer db.Close()
-	for body := []byte(smallBody); b.Loop(); {
-		check(db.Update(func(tx *bolt.Tx) error {
-			bucket := must(tx.CreateBucketIfNotExists([]byte("bare")))
-			return bucket.Put(binary.BigEndian.AppendUint64(nil, must(bucket.NextSequence())), body)
-		}))
-	}
-}
-
 func BenchmarkBatchesOf16(b *testing.B) {
 	ctx, batch := b.Context(), batchOf(16, smallBody)
 	b.Run("send", func(b *testing.B) {
@@ -116,11 +104,11 @@ func BenchmarkCycleWithAMillion(b *testing.B) {
 	step := func(q *queue) { cycle(ctx, q, smallBody) }
 	for _, callers := range []int{1, 64} {
 		b.Run(fmt.Sprintf("stored/callers=%d", callers), func(b *testing.B) {
-			measure(b, callers, 1, func(q *queue) { fill(ctx, q, 1e6) }, step)
+			measure(b, callers, 1, func(q *queue) { fillQueue(ctx, q, 1e6) }, step)
 		})
 	}
 	b.Run("drained/callers=1", func(b *testing.B) {
-		measure(b, 1, 1, func(q *queue) { fill(ctx, q, 1e6); drain(ctx, q) }, step)
+		measure(b, 1, 1, func(q *queue) { fillQueue(ctx, q, 1e6); drain(ctx, q) }, step)
 	})
 }
 
@@ -144,10 +132,10 @@ func BenchmarkReopenAMillion(b *testing.B) {
 		name string
 		fill func(context.Context, *queue, int)
 	}{
-		{"plain", fill},
+		{"plain", fillQueue},
 		{"keyed", fillKeyed},
 		{"leased", func(ctx context.Context, q *queue, n int) {
-			for fill(ctx, q, n); q.Stats().Active > 0; {
+			for fillQueue(ctx, q, n); q.Stats().Active > 0; {
 				must(q.ReceiveBatch(ctx, bulk, leaseq.WithVisibility(time.Hour)))
 			}
 		}},
@@ -187,5 +175,91 @@ func BenchmarkExpiryInOneCommit(b *testing.B) {
 				check(q.Close())
 			}
 		})
+	}
+}
+
+// BenchmarkLongestCall cycles small messages while a backlog of 1 GiB is worked on, and reports the slowest call.
+func BenchmarkLongestCall(b *testing.B) {
+	const backlog = 16 << 10
+	large := batchOf(16, strings.Repeat("x", 64<<10))
+	for i := range large {
+		large[i].Options = []leaseq.SendOption{leaseq.WithDelay(24 * time.Hour)}
+	}
+	removeAllBut := func(ctx context.Context, q *queue, sent []leaseq.Sent, oneIn int) {
+		for i := 0; i < len(sent); i += 256 {
+			var receipts []leaseq.Receipt
+			for j, s := range sent[i:][:256] {
+				if j%oneIn > 0 {
+					receipts = append(receipts, s.Receipt)
+				}
+			}
+			check(q.DeleteBatch(ctx, receipts))
+		}
+	}
+	awaitSize := func(path string, size int64) {
+		for must(os.Stat(path)).Size() > size {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
+	for name, work := range map[string]func(ctx context.Context, q *queue, path string, sent []leaseq.Sent){
+		"backup": func(ctx context.Context, q *queue, path string, _ []leaseq.Sent) {
+			check(Backup(ctx, q, path+".backup"))
+		},
+		"compact and shrink": func(ctx context.Context, q *queue, path string, sent []leaseq.Sent) {
+			removeAllBut(ctx, q, sent, 8)
+			awaitSize(path, 300<<20)
+		},
+		"purge and shrink": func(ctx context.Context, q *queue, path string, _ []leaseq.Sent) {
+			check(q.Purge(ctx))
+			awaitSize(path, 1<<20)
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			var longest time.Duration
+			for b.Loop() {
+				ctx, path := b.Context(), newPath(b)
+				q := must(Open(path, codec.String(), bulkConfig))
+				var sent []leaseq.Sent
+				for range backlog / len(large) {
+					sent = append(sent, must(q.SendBatch(ctx, large))...)
+				}
+				var done atomic.Bool
+				go func() {
+					defer done.Store(true)
+					work(ctx, q, path, sent)
+				}()
+				timed := func(call func()) {
+					start := time.Now()
+					call()
+					longest = max(longest, time.Since(start))
+				}
+				for !done.Load() {
+					var d leaseq.Delivery[string]
+					timed(func() { send(ctx, q, smallBody) })
+					timed(func() { d, _ = q.Receive(ctx, noWait) }) // a purge may have taken the message
+					timed(func() { _ = q.Delete(ctx, d.Receipt) })
+				}
+				check(errors.Join(q.Close(), os.RemoveAll(filepath.Dir(path))))
+			}
+			b.ReportMetric(longest.Seconds()*1000, "longest-ms")
+		})
+	}
+}
+
+// BenchmarkBacklogOf4GiB reports the heap after a backlog of 64 KiB bodies has been sent, and after it has been reopened.
+func BenchmarkBacklogOf4GiB(b *testing.B) {
+	for b.Loop() {
+		path := newPath(b)
+		q := must(Open(path, codec.String(), bulkConfig))
+		for range 4 << 10 {
+			must(q.SendBatch(b.Context(), batchOf(16, strings.Repeat("x", 64<<10))))
+		}
+		b.ReportMetric(float64(heapInUse())/(1<<20), "sent-heap-MiB")
+		check(q.Close())
+		start := time.Now()
+		q = must(Open(path, codec.String(), bulkConfig))
+		b.ReportMetric(time.Since(start).Seconds(), "reopen-s")
+		b.ReportMetric(float64(heapInUse())/(1<<20), "reopened-heap-MiB")
+		check(errors.Join(q.Close(), os.Remove(path)))
 	}
 }

@@ -2,240 +2,279 @@ package durable
 
 import (
 	"bytes"
-	"encoding/binary"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
-
-	bolt "go.etcd.io/bbolt"
+	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/simdisk"
 	"github.com/leaseq/leaseq/storage"
 )
 
-var flips = flag.Int("flips", 48, "random bytes to damage in each page")
+var flips = flag.Int("flips", 12, "random bits to flip in each block of each sample file")
 
-// specimen is a file to damage: every state, a branch page, and a last commit that matters.
+const blockSize = 4096
+
+// A specimen is the bytes of a sample file, and what it holds.
 type specimen struct {
-	path, contents string
-	bytes          []byte
-	meta           meta
-	refused        int
+	data     []byte
+	contents string
+	bodies   map[string]bool
+	crashed  bool // so the loss of its last commit cannot be told from a torn write
 }
 
-func newSpecimen(t *testing.T) *specimen {
-	path := newPath(t)
-	q, _ := openWithEveryState(t, path)
-	for range 6 {
-		must(q.SendBatch(t.Context(), batchOf(16, smallBody)))
+func specimens() (all []specimen) {
+	for _, name := range []string{"v1", "v1-compacted", "v2", "v2-crashed"} {
+		s := specimen{data: must(os.ReadFile("testdata/" + name + ".db")), bodies: map[string]bool{}, crashed: name == "v2-crashed"}
+		q := must(openCopy(s.data))
+		s.contents = describe(q)
+		for m := range everyMessage(q) {
+			s.bodies[m.Body] = true
+		}
+		check(q.Close())
+		all = append(all, s)
 	}
-	s := &specimen{path: newPath(t), contents: describe(q)}
-	s.take(path)
-	return s
+	return all
 }
 
-func (s *specimen) take(path string) {
-	s.bytes = must(os.ReadFile(path))
-	s.meta = must(currentMeta(bytes.NewReader(s.bytes), pageSize))
-	s.bytes = s.bytes[:s.meta.Pages*pageSize]
-}
-
-// write puts a changed copy at s.path.
-func (s *specimen) write(change func(data []byte) []byte) []byte {
-	data := change(slices.Clone(s.bytes))
-	_ = os.Remove(s.path) // overwriting makes some file systems sync
-	check(os.WriteFile(s.path, data, 0o600))
-	return data
-}
-
-func (s *specimen) writeIntact() { s.write(func(data []byte) []byte { return data }) }
-
-// try requires that a changed copy is refused and left alone, or else is right and stays so in use.
-func (s *specimen) try(t *testing.T, what string, change func(data []byte) []byte) {
-	t.Helper()
-	data := s.write(change)
-	q, err := openUnsynced(s.path, sampleConfig)
+// openCopy is Open for a file of any version that is in memory.
+func openCopy(data []byte) (*queue, error) {
+	c, err := readContents(simdisk.New(data))
+	if err == nil {
+		err = c.firstDamage()
+	}
+	if err == nil {
+		err = c.validate()
+	}
 	if err != nil {
-		s.refused++
-		if !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNotQueue) || !bytes.Equal(must(os.ReadFile(s.path)), data) {
-			t.Fatalf("%s: the file was changed, or the error is unclear: %v", what, err)
-		}
-		return
+		return nil, explainDamage(err)
 	}
-	if got := describe(q); got != s.contents {
-		t.Fatalf("%s: it opened with other contents, and %+v", what, q.Stats())
+	if c.version == 1 {
+		upgraded := new(simdisk.File)
+		check(fillCopy(context.Background(), c, upgraded))
+		return openOn(upgraded, sampleConfig)
 	}
-	check(q.DeleteBatch(t.Context(), receiptsOf(must(q.ReceiveBatch(t.Context(), 16)))))
-	want := q.Stats()
-	check(q.Close())
-	if q, err = openUnsynced(s.path, sampleConfig); err != nil || q.Stats() != want {
-		t.Fatalf("%s: it went wrong in use: %v", what, err)
+	return openOn(simdisk.New(data), sampleConfig)
+}
+
+// The bodies that the samples once held, and may hold again if a deletion is lost.
+var deletedBodies = []string{"history", "deleted", "removed", "cancelled"}
+
+// try requires that damaged data is refused or else is right. It also requires that salvaging it
+// gives a working queue, with no message that was never sent. It returns how many that has.
+func (s *specimen) try(t *testing.T, what string, data []byte) (rescued int, refused bool) {
+	t.Helper()
+	q, err := openCopy(data)
+	if refused = err != nil; refused && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNotQueue) {
+		t.Fatalf("%s: the error is unclear: %v", what, err)
+	} else if !refused {
+		got := describe(q)
+		if check(q.Close()); got != s.contents && !s.crashed {
+			t.Fatalf("%s: it opened with other contents, and %+v", what, q.Stats())
+		}
 	}
-	check(q.Close())
-}
 
-func flip(offset int, mask byte) func([]byte) []byte {
-	return func(data []byte) []byte { data[offset] ^= mask; return data }
-}
-
-func (s *specimen) damageEveryPage(t *testing.T) {
-	random, pages := rand.New(rand.NewPCG(1, 1)), len(s.bytes)/pageSize
-	for id := range pages {
-		start, other := id*pageSize, random.IntN(pages)*pageSize
-		used := len(bytes.TrimRight(s.bytes[start:][:pageSize], "\x00"))
-		for i := range *flips {
-			offset := start + random.IntN([]int{pageHeaderSize, 96, used + 1}[i%3])%pageSize
-			mask := byte(1) << random.IntN(8)
-			s.try(t, fmt.Sprintf("byte %d ^ %#x", offset, mask), flip(offset, mask))
-		}
-		s.try(t, fmt.Sprint("zeroed page ", id), func(data []byte) []byte { clear(data[start:][:pageSize]); return data })
-		s.try(t, fmt.Sprint("cut before page ", id), func(data []byte) []byte { return data[:start] })
-		s.try(t, fmt.Sprint("cut within page ", id), func(data []byte) []byte { return data[:start+100] })
-		s.try(t, fmt.Sprintf("bytes from %d over page %d", other, id), func(data []byte) []byte {
-			copy(data[start+8:start+pageSize], data[other+8:]) // all but the page's number
-			return data
-		})
+	c, err := readContents(simdisk.New(data))
+	if err != nil {
+		return 0, refused
 	}
-	t.Logf("%d of %d damaged copies were refused", s.refused, pages*(*flips+4))
+	salvager, salvaged := must(newSalvager(c)), new(simdisk.File)
+	check(fillCopy(t.Context(), salvager, salvaged))
+	if q, err = openOn(salvaged, sampleConfig); err != nil || salvager.report.Damaged() != refused {
+		t.Fatalf("%s: the salvaged file gave %v, and the report is\n%v", what, err, salvager.report)
+	}
+	defer q.Close()
+	var ids []leaseq.ID
+	for m := range everyMessage(q) {
+		if rescued++; !s.bodies[m.Body] && !slices.Contains(deletedBodies, m.Body) || m.DecodeError != nil {
+			t.Fatalf("%s: salvaging invented %.40q", what, m.Body)
+		}
+		ids = append(ids, m.ID)
+	}
+	for _, id := range ids {
+		check(q.Cancel(t.Context(), id))
+	}
+	if rescued != salvager.report.Messages {
+		t.Fatalf("%s: %d messages were rescued, and the report is\n%v", what, rescued, salvager.report)
+	}
+	return rescued, refused
 }
 
-func TestDamageAnywhereGivesAClearErrorOrTheRightContents(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) { newSpecimen(t).damageEveryPage(t) })
-}
-
-// compact does what "bbolt compact" does.
-func compact(t *testing.T, path string) string {
-	from := must(bolt.Open(path, 0, &bolt.Options{ReadOnly: true}))
-	to := must(bolt.Open(newPath(t), 0o600, &bolt.Options{PageSize: pageSize}))
-	defer from.Close()
-	defer to.Close()
-	check(bolt.Compact(to, from, 4096))
-	return to.Path()
-}
-
-func TestACompactedFileOpensAndItsStoredFreeListIsChecked(t *testing.T) {
+func TestDamageAnywhereGivesAClearErrorOrTheRightContentsAndCanBeSalvaged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newSpecimen(t)
-		s.writeIntact()
-		s.take(compact(t, s.path))
-		if s.try(t, "no damage", slices.Clone); s.refused > 0 {
-			t.Fatal("the compacted file was refused")
-		}
-		s.write(func(data []byte) []byte {
-			native.PutUint64(data[s.meta.Freelist*pageSize+pageHeaderSize:], s.meta.Root)
-			return data
-		})
-		wantRefusal(t, s.path, ErrDamaged, "two uses")
-		for offset := range 64 {
-			s.try(t, fmt.Sprint("free list byte ", offset), flip(int(s.meta.Freelist)*pageSize+offset, 1<<(offset%3)))
-		}
-	})
-}
-
-func TestAnEmptyOrTruncatedFileIsRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSpecimen(t)
-		for size, detail := range map[int]string{0: "empty", 100: "truncated", pageSize: "truncated", len(s.bytes) - 1: "truncated"} {
-			s.write(func(data []byte) []byte { return data[:size] })
-			wantRefusal(t, s.path, ErrDamaged, detail)
-		}
-	})
-}
-
-func TestAnInvalidMetaPageIsRefusedUnlessItIsKnownToBeTheOlder(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSpecimen(t)
-		const rootField, txIDField = pageHeaderSize + 16, pageHeaderSize + 48
-		newer, older := int(s.meta.TxID%2)*pageSize, int(1-s.meta.TxID%2)*pageSize
-		if s.try(t, "the older meta", flip(older+rootField, 1)); s.refused > 0 {
-			t.Error("damage to the older meta page was refused")
-		}
-		for offset := pageHeaderSize; offset < pageHeaderSize+binary.Size(meta{}); offset++ {
-			s.write(flip(newer+offset, 2))
-			wantRefusal(t, s.path, ErrDamaged, "meta page")
-		}
-		s.write(func(data []byte) []byte { native.PutUint64(data[newer+txIDField:], s.meta.TxID-2); return data })
-		wantRefusal(t, s.path, ErrDamaged, "meta page")
-
-		// Compacting recovers the previous commit.
-		if sent := mustOpen(t, compact(t, s.path), sampleConfig).Stats().Totals.Sent; sent != 16+5*16 {
-			t.Errorf("the compacted file has seen %d sends", sent)
-		}
-	})
-}
-
-func TestALostWriteOfTheRootPageIsRefused(t *testing.T) {
-	path := newPath(t)
-	q := mustOpen(t, path, leaseq.Config{})
-	var before, after specimen
-	before.take(path)
-	send(t.Context(), q, "acknowledged")
-	after.take(path)
-	after.path = newPath(t)
-	after.write(func(data []byte) []byte {
-		copy(data[after.meta.Root*pageSize+8:][:pageSize-8], before.bytes[before.meta.Root*pageSize+8:])
-		return data
-	})
-	wantRefusal(t, after.path, ErrDamaged, "the header is from commit")
-}
-
-func TestAPageThatIsItsOwnChildIsRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSpecimen(t)
-		s.write(func(data []byte) []byte {
-			for p := range slices.Chunk(data, pageSize) {
-				if page(p).kind() == branchPage {
-					native.PutUint64(p[pageHeaderSize+8:], page(p).id())
+		time.Sleep(sampleAge)
+		random := rand.New(rand.NewPCG(1, 1))
+		for i, s := range specimens() {
+			whole, _ := s.try(t, "no damage", s.data)
+			tries, refusals, costly := 0, 0, 0
+			try := func(what string, change func(data []byte) []byte) int {
+				rescued, refused := s.try(t, fmt.Sprint("sample ", i, ": ", what), change(slices.Clone(s.data)))
+				if tries++; refused {
+					refusals++
 				}
+				return rescued
 			}
-			return data
-		})
-		wantRefusal(t, s.path, ErrDamaged, "two uses")
-	})
-}
-
-func TestAWholeRecordThatGoesMovesOrAppearsIsNoticed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := newSpecimen(t)
-		for _, name := range []bucketName{messageBucket, statusBucket, keyBucket} {
-			unused := binary.BigEndian.AppendUint64(nil, 10) // the removed message's
-			for _, change := range []func(b *bolt.Bucket, key []byte, r record) error{
-				func(b *bolt.Bucket, key []byte, _ record) error { return b.Delete(key) },
-				func(b *bolt.Bucket, key []byte, r record) error { return errors.Join(b.Delete(key), b.Put(unused, r)) },
-				func(b *bolt.Bucket, _ []byte, r record) error { r.seal(unused); return b.Put(unused, r) },
-				func(b *bolt.Bucket, key []byte, r record) error { r = append(r, 0); r.seal(key); return b.Put(key, r) },
-				func(b *bolt.Bucket, key []byte, r record) error { r = r[:6]; r.seal(key); return b.Put(key, r) },
-				func(b *bolt.Bucket, _ []byte, _ record) error { return b.Tx().DeleteBucket([]byte(name)) },
-			} {
-				s.writeIntact()
-				edit(s.path, func(tx *bolt.Tx) error {
-					b := tx.Bucket([]byte(name))
-					key, value := b.Cursor().First()
-					return change(b, key, slices.Clone(value))
+			for start := 0; start < len(s.data); start += blockSize {
+				used, other := len(bytes.TrimRight(s.data[start:][:blockSize], "\x00")), random.IntN(len(s.data)/blockSize)*blockSize
+				for n := 0; n < *flips && used > 0; n++ {
+					offset, mask := start+random.IntN([]int{16, 96, used}[n%3]), byte(1)<<random.IntN(8)
+					if try(fmt.Sprintf("byte %d ^ %#x", offset, mask), func(data []byte) []byte { data[offset] ^= mask; return data }) < whole-1 {
+						costly++
+					}
+				}
+				try(fmt.Sprint("zeros at ", start), func(data []byte) []byte { clear(data[start:][:blockSize]); return data })
+				try(fmt.Sprint("cut at ", start+100), func(data []byte) []byte { return data[:start+100] })
+				try(fmt.Sprint("a block from ", other, " at ", start), func(data []byte) []byte {
+					copy(data[start+8:start+blockSize], data[other+8:]) // all but the number that a bbolt page begins with
+					return data
 				})
-				wantRefusal(t, s.path, ErrDamaged, "")
+			}
+			t.Logf("sample %d: %d of %d damaged copies were refused, and %d flipped bits cost more than one message", i, refusals, tries, costly)
+			if refusals == 0 || i >= 2 && costly > 0 {
+				t.Fail()
 			}
 		}
 	})
 }
 
-func TestAStateThatNoQueueCouldHaveWrittenIsRefused(t *testing.T) {
+func FuzzSalvage(f *testing.F) {
+	for i := range uint8(4) {
+		f.Add(i, uint32(5000*int(i)+13_000), []byte("\x00\x00\xff"), uint32(1<<31))
+	}
+	f.Fuzz(func(t *testing.T, sample uint8, offset uint32, overwrite []byte, size uint32) {
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(sampleAge)
+			s := specimens()[sample%4]
+			data := slices.Clone(s.data)
+			copy(data[offset%uint32(len(data)):], overwrite)
+			s.try(t, "it", data[:min(int64(size), int64(len(data)))])
+		})
+	})
+}
+
+func TestSalvageRescuesAllButTheMessageWithAFlippedBitAndNamesThat(t *testing.T) {
+	ctx, path, rescued := t.Context(), newPath(t), newPath(t)
+	cfg := bulkConfig
+	cfg.MaxDequeueCount = 7
+	q := mustOpen(t, path, cfg)
+	fillQueue(ctx, q, 50_000)
+	rotten := must(q.Send(ctx, "rotten", leaseq.WithGroup("g"))).ID
+	must(q.Send(ctx, "behind it", leaseq.WithGroup("g")))
+	fillQueue(ctx, q, 50_000)
+	if _, err := Check(path); !errors.Is(err, ErrLocked) {
+		t.Errorf("Check of an open file gave %v", err)
+	}
+	check(q.Close())
+	if report := must(Check(path)); report.Damaged() || report.Messages != 100_002 || report.Config.MaxDequeueCount != 7 || report.Config.Limits != q.Config().Limits {
+		t.Errorf("before the damage: %+v", report)
+	}
+
+	data := bytes.Replace(must(os.ReadFile(path)), []byte("rotten"), []byte("rottem"), 1)
+	check(os.WriteFile(path, data, 0o600))
+	wantRefusal(t, path, ErrDamaged, rotten.String()+" is unreadable; restore a backup, or copy the intact messages to a new file with \"leaseq salvage\"")
+	checked, err := Check(path)
+	report := must(Salvage(path, rescued))
+	if !errors.Is(err, ErrDamaged) || checked.String() != report.String() || report.Messages != 100_001 || !slices.Equal(report.Lost, []leaseq.ID{rotten}) {
+		t.Errorf("Check gave %v and\n%v\nSalvage gave\n%v", err, checked, report)
+	}
+	if _, err := Salvage(rescued, path); !errors.Is(err, fs.ErrExist) || !bytes.Equal(must(os.ReadFile(path)), data) {
+		t.Errorf("the damaged file has changed, or salvaging onto it gave %v", err)
+	}
+	if s := mustOpen(t, rescued, cfg).Stats(); s.Active != 100_001 || s.Totals.Removed != 1 {
+		t.Errorf("the rescued queue has %+v", s)
+	}
+}
+
+func TestAfterACloseSalvageNamesWhatALostBlockHeldAndRevivesNothing(t *testing.T) {
+	ctx, disk, kept := t.Context(), new(simdisk.File), map[leaseq.ID]bool{}
+	q := must(openOn(disk, bulkConfig))
+	for i, sent := range must(q.SendBatch(ctx, batchOf(1000, smallBody))) {
+		if kept[sent.ID] = true; i%4 == 3 {
+			check(q.Remove(ctx, sent.ID))
+			delete(kept, sent.ID)
+		}
+	}
+	check(q.Close())
+	whole, mostLost := disk.Bytes(), 0
+	manifest := len(bytes.TrimRight(whole[:bytes.LastIndex(whole, bytes.Repeat([]byte{1, 3}, 20))], "\x01\x03"))
+	for start := 3 * blockSize; start+blockSize < manifest-100; start += blockSize {
+		data := slices.Clone(whole)
+		clear(data[start:][:blockSize])
+		s := must(newSalvager(must(readContents(simdisk.New(data)))))
+		must(s.copyTo(nil))
+		mostLost = max(mostLost, len(s.report.Lost))
+		if r := s.report; r.Messages+len(r.Lost) != len(kept) || r.Missing+r.Revived > 0 || slices.ContainsFunc(r.Lost, func(id leaseq.ID) bool { return !kept[id] }) {
+			t.Fatalf("with zeros at %d:\n%v", start, r)
+		}
+	}
+	if mostLost == 0 || mostLost > blockSize/len(smallBody) {
+		t.Errorf("a block cost up to %d messages", mostLost)
+	}
+}
+
+func TestSalvageFindsTheMessagesUnderALostBranchOfVersion1(t *testing.T) {
+	data := must(os.ReadFile("testdata/v1.db"))
+	whole := must(Check("testdata/v1.db")).Messages
+	for p := range slices.Chunk(data, blockSize) {
+		if (page{data: p}).kind() == branchPage {
+			clear(p)
+		}
+	}
+	path := newPath(t)
+	check(os.WriteFile(path, data, 0o600))
+	wantRefusal(t, path, ErrDamaged, "is unreadable")
+	if report := must(Salvage(path, newPath(t))); report.Messages < whole || report.Version != 1 {
+		t.Errorf("of %d messages:\n%v", whole, report)
+	}
+}
+
+func TestATruncatedFileIsRefusedWhetherOrNotItWasClosed(t *testing.T) {
+	path := newPath(t)
+	q := mustOpen(t, path, bulkConfig)
+	for range 40 {
+		must(q.SendBatch(t.Context(), batchOf(100, smallBody)))
+	}
+	crashed := must(os.ReadFile(path))
+	check(q.Close())
+	for _, data := range [][]byte{crashed, must(os.ReadFile(path)), must(os.ReadFile("testdata/v1.db"))} {
+		for _, size := range []int{100, blockSize, 3 * blockSize, 50_000, min(len(data)/2, 200_000)} {
+			check(os.WriteFile(path, data[:size], 0o600))
+			wantRefusal(t, path, ErrDamaged, "truncated")
+		}
+	}
+}
+
+func TestABodyThatRotsWhileTheFileIsOpenAffectsThatMessageAlone(t *testing.T) {
+	ctx, disk := t.Context(), new(simdisk.File)
+	q := must(openOn(disk, leaseq.Config{}))
+	defer q.Close()
+	must(q.SendBatch(ctx, []leaseq.Outgoing[string]{{Body: "rotten"}, {Body: "good"}}))
+	must(disk.WriteAt([]byte("R"), int64(bytes.Index(disk.Bytes(), []byte("rotten")))))
+	if good, err := q.ReceiveBatch(ctx, 2); len(good) != 1 || !errors.Is(err, ErrDamaged) || !errors.As(err, new(*leaseq.DecodeError)) {
+		t.Errorf("ReceiveBatch gave %v and %v", good, err)
+	}
+}
+
+func TestAStateThatNoQueueCouldHaveWrittenIsRefusedAndCanBeSalvaged(t *testing.T) {
 	for detail, change := range map[string]func(b *storage.ChangeSet){
 		"impossible state":         func(b *storage.ChangeSet) { b.Added[0].Place = 9 },
 		"priority 17":              func(b *storage.ChangeSet) { b.Added[0].Priority = 17 },
 		"no message at its head":   func(b *storage.ChangeSet) { b.Added[0].Group, b.Added[0].Place = "g", storage.Blocked },
 		"two messages at its head": func(b *storage.ChangeSet) { b.Added[0].Group, b.Added[1].Group = "g", "g" },
 		"should be 2":              func(b *storage.ChangeSet) { b.Added = b.Added[:1] },
-		"a status and nothing":     func(b *storage.ChangeSet) { b.Changed = []storage.Status{{Seq: 7}} },
 		"dedup key":                func(b *storage.ChangeSet) { b.KeysAdded = []storage.Key{{Seq: 99, Key: "k"}} },
 		"next number":              func(b *storage.ChangeSet) { b.Header.NextSeq = 0 },
 	} {
-		path := newPath(t)
+		path, rescued := newPath(t), newPath(t)
 		q := must(openHooked(path, leaseq.Config{}, func(b *storage.ChangeSet, commit func() error) error {
 			if len(b.Added) > 0 {
 				change(b)
@@ -243,7 +282,11 @@ func TestAStateThatNoQueueCouldHaveWrittenIsRefused(t *testing.T) {
 			return commit()
 		}))
 		must(q.SendBatch(t.Context(), batchOf(2, "x")))
-		wantRefusal(t, crashCopy(t, path), ErrDamaged, detail)
+		crashed := crashCopy(t, path)
 		check(q.Close())
+		wantRefusal(t, crashed, ErrDamaged, detail)
+		if report := must(Salvage(crashed, rescued)); !strings.Contains(report.String(), detail) || mustOpen(t, rescued, leaseq.Config{}).Stats().Active == 0 {
+			t.Errorf("%s: the report is\n%v", detail, report)
+		}
 	}
 }

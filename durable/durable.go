@@ -1,58 +1,77 @@
-// Package durable keeps a [leaseq.Queue] in a bbolt file, so that it outlives its process.
+// Package durable keeps a [leaseq.Queue] in a file, so that it outlives its process.
 //
-// When a call that changes the queue returns nil, its effect is synced to disk. That
-// includes Receive, so a message that crashes the process still counts its attempts.
-// A batch is atomic, and concurrent calls share each commit. Reopening restores every
-// message, lease, receipt, dedup key and total, and the time spent closed counts.
+// When a call that changes the queue returns nil, its effect is synced to disk. That includes
+// Receive, so a message that crashes the process still uses up its attempts. A batch is atomic,
+// and concurrent calls share each sync. Reopening restores every message, lease, receipt,
+// key and total, and the time spent closed counts.
 //
-// If a write fails, the calls concerned return [leaseq.ErrStorage], and each may or may
-// not have taken effect. The queue then refuses every call: close it and open it again.
+// Bodies stay on disk, and are decoded afresh for each delivery, peek and listing. One that
+// the codec cannot read gives a [*leaseq.DecodeError], and affects no other message.
 //
-// The whole queue is in memory too. Peek, Stats and Messages read it there, so they can
-// show a change whose call has not yet returned, and which a crash would undo.
+// A full disk fails sends with [leaseq.ErrDiskFull], and everything else goes on. Any other failed
+// write or sync gives [leaseq.ErrStorage]: the calls that were waiting for it may or may not have
+// taken effect, and the queue refuses all others until it is closed and opened again.
+//
+// [Backup] copies a running queue. [Check] looks for damage in a file, and [Salvage] rescues its messages.
 package durable
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/internal/disk"
+	"github.com/leaseq/leaseq/internal/logfile"
 	"github.com/leaseq/leaseq/storage"
 )
 
-// The reasons for which [Open] refuses a file, which it leaves as it was.
-// Test for them with [errors.Is].
+// The reasons why [Open] refuses a file, which it leaves as it was. Test for them with [errors.Is].
 var (
 	// ErrLocked means that the file is already open, in this process or another.
-	ErrLocked = errors.New("the file is already open")
+	ErrLocked = disk.ErrLocked
 	// ErrNotQueue means that the file is something other than a queue.
 	ErrNotQueue = errors.New("the file is not a leaseq queue")
 	// ErrDamaged means that the file is truncated, or differs from what was written.
 	ErrDamaged = errors.New("the file is damaged")
 	// ErrNewerVersion means that the file has the format of a later release.
-	ErrNewerVersion = errors.New("the file has a newer format")
-	// ErrUnreadableBody means that the file is sound, but the codec rejects a body in it.
-	ErrUnreadableBody = errors.New("the codec cannot read a stored body")
+	ErrNewerVersion = logfile.ErrNewerVersion
 )
 
-func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrDamaged, fmt.Errorf(format, args...))
-}
+// ErrUnreadableBody is wrapped by the [leaseq.DecodeError] for a body that the codec refuses.
+// A body that has been damaged since the file was opened gives [ErrDamaged] instead.
+var ErrUnreadableBody = storage.ErrUnreadableBody
 
-// Open returns the queue in the file at path, whose bodies c encodes. If there is no
-// such file it creates one, with mode 0600, in a directory that must exist. An existing
-// file of length 0 counts as damaged. The file stays locked until the queue is closed.
+// shortLockWait outlasts a process that is exiting, or a child process that has yet to exec.
+const shortLockWait = 250 * time.Millisecond
+
+// Open returns the queue in the file at path, whose bodies c encodes. If there is no such file,
+// or it is empty, Open starts a new queue there. It creates the file with mode 0600, and any missing
+// directories with 0700. The file stays locked until the queue is closed, and Open waits a
+// quarter of a second for that lock.
 //
-// cfg is not stored. It applies to what is restored as [leaseq.Queue.Reconfigure]
-// would apply it, so lower limits drop nothing. OnEvent hears nothing before the
-// first call on the queue, which catches up on the time spent closed.
+// cfg applies to what is restored as [leaseq.Queue.Reconfigure] would apply it, so lower limits drop
+// nothing. With the zero Config, nothing is written until a call changes the queue, so it is safe for
+// just looking. OnEvent is not called before the queue's first call, which catches up on the time spent closed.
 func Open[T any](path string, c codec.Codec[T], cfg leaseq.Config) (*leaseq.Queue[T], error) {
-	return open(path, c, cfg, func(f *file[T]) storage.Engine[T] { return f })
+	return open(lockBriefly, path, c, cfg, unwrapped)
 }
 
-// open is Open with a say in the journal, so that tests can make it fail.
-func open[T any](path string, c codec.Codec[T], cfg leaseq.Config, wrap func(*file[T]) storage.Engine[T]) (*leaseq.Queue[T], error) {
+// OpenContext is [Open], except that it waits for the file's lock until ctx ends. That suits
+// a deploy, in which the old process may hold the file for a while longer.
+func OpenContext[T any](ctx context.Context, path string, c codec.Codec[T], cfg leaseq.Config) (*leaseq.Queue[T], error) {
+	if err := checkContext(ctx); err != nil {
+		return nil, err
+	}
+	return open(func(f *file) error { return disk.Lock(ctx, f.File, disk.Exclusive) }, path, c, cfg, unwrapped)
+}
+
+func unwrapped(e *engine) storage.Engine { return e }
+
+// open lets tests wrap the engine.
+func open[T any](lock func(*file) error, path string, c codec.Codec[T], cfg leaseq.Config, wrap func(*engine) storage.Engine) (*leaseq.Queue[T], error) {
 	switch {
 	case path == "":
 		return nil, fmt.Errorf("%w: the path is empty", leaseq.ErrInvalidArgument)
@@ -62,16 +81,35 @@ func open[T any](path string, c codec.Codec[T], cfg leaseq.Config, wrap func(*fi
 	if _, err := leaseq.New[T](cfg); err != nil { // so that a bad Config leaves no file behind
 		return nil, err
 	}
-	db, err := openDatabase(path)
-	if err != nil {
-		return nil, fmt.Errorf("durable: open %s: %w", path, err)
+	e, err := openEngine(path, lock)
+	if err == nil {
+		var q *leaseq.Queue[T]
+		if q, err = leaseq.NewWithStorage(wrap(e), c, cfg); err == nil {
+			return q, nil
+		}
+		_ = e.Close() // its error would only repeat err
 	}
-	q, err := leaseq.NewWithStorage(wrap(&file[T]{database: db, bodies: bodies[T]{c}}), cfg)
-	if errors.Is(err, storage.ErrInvalid) {
+	return nil, fmt.Errorf("durable: open %s: %w", path, explainDamage(err))
+}
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrDamaged, fmt.Errorf(format, args...))
+}
+
+// explainDamage adds the way out to an error that is about damage.
+func explainDamage(err error) error {
+	if errors.Is(err, storage.ErrInvalid) && !errors.Is(err, ErrDamaged) {
 		err = damaged("%w", err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("durable: open %s: %w", path, errors.Join(err, db.Close()))
+	if errors.Is(err, ErrDamaged) {
+		return fmt.Errorf(`%w; restore a backup, or copy the intact messages to a new file with "leaseq salvage" or durable.Salvage`, err)
 	}
-	return q, nil
+	return err
+}
+
+func checkContext(ctx context.Context) error {
+	if ctx == nil {
+		return fmt.Errorf("%w: the context is nil", leaseq.ErrInvalidArgument)
+	}
+	return ctx.Err()
 }

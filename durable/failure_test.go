@@ -3,20 +3,20 @@ package durable
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/leaseq/leaseq"
-	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/internal/simdisk"
 	"github.com/leaseq/leaseq/storage"
 )
 
-var errDiskFull = errors.New("no space left")
+var errDiskFailed = errors.New("the disk has failed")
 
 // workload returns steps that each make one commit.
 func workload(t *testing.T, q *queue) []func() error {
@@ -54,13 +54,13 @@ func failing(path string, cfg leaseq.Config, n int, afterEffect bool) (*queue, e
 		case afterEffect:
 			check(commit())
 		}
-		return errDiskFull
+		return errDiskFailed
 	})
 }
 
 func wantStorageError(t *testing.T, call string, err error) {
 	t.Helper()
-	if !errors.Is(err, leaseq.ErrStorage) || !errors.Is(err, errDiskFull) {
+	if !errors.Is(err, leaseq.ErrStorage) || !errors.Is(err, errDiskFailed) {
 		t.Errorf("%s gave %v, want the storage error and its cause", call, err)
 	}
 }
@@ -133,7 +133,7 @@ func TestAFailedCommitWakesEveryBlockedCaller(t *testing.T) {
 }
 
 func TestCallsThatDependOnASendWaitUntilItIsSynced(t *testing.T) {
-	for _, outcome := range []error{nil, errDiskFull} {
+	for _, outcome := range []error{nil, errDiskFailed} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, gate := t.Context(), make(chan error)
 			q := must(openHooked(newPath(t), leaseq.Config{}, func(b *storage.ChangeSet, commit func() error) error {
@@ -160,48 +160,57 @@ func TestCallsThatDependOnASendWaitUntilItIsSynced(t *testing.T) {
 	}
 }
 
-func TestBboltsOwnFailuresLoseNothingAcknowledged(t *testing.T) {
-	for name, sabotage := range map[string]func(*database){
-		"the file cannot grow": func(db *database) { db.bolt.MaxSize = 256 << 10 },
-		"writes fail":          func(db *database) { check(db.handle.Close()) },
+func TestAFileThatIsRemovedReplacedOrCutShortWhileOpenFailsTheQueue(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("an open file cannot be removed")
+	}
+	for name, sabotage := range map[string]func(path string) error{
+		"removed":   os.Remove,
+		"replaced":  func(path string) error { return os.Rename(crashCopy(t, path), path) },
+		"truncated": func(path string) error { return os.Truncate(path, 0) },
 	} {
-		t.Run(name, func(t *testing.T) {
-			var db *database
-			path := newPath(t)
-			q := must(open(path, codec.String(), leaseq.Config{}, func(f *file[string]) storage.Engine[string] { db = f.database; return f }))
-			acknowledged := []leaseq.ID{must(q.Send(t.Context(), "first")).ID}
-			sabotage(db)
-			for {
-				sent, err := q.Send(t.Context(), strings.Repeat("x", 20_000))
-				if err != nil {
-					if !errors.Is(err, leaseq.ErrStorage) || !errors.Is(q.Close(), leaseq.ErrStorage) {
-						t.Errorf("Send gave %v", err)
-					}
-					break
-				}
-				acknowledged = append(acknowledged, sent.ID)
-			}
-			var found []leaseq.ID
-			for m := range everyMessage(mustOpen(t, path, leaseq.Config{})) {
-				found = append(found, m.ID)
-			}
-			if !slices.Equal(found, acknowledged) {
-				t.Errorf("found %v, want %v", found, acknowledged)
-			}
-		})
+		path := newPath(t)
+		q := mustOpen(t, path, leaseq.Config{})
+		send(t.Context(), q, "acknowledged")
+		saved := must(os.ReadFile(path))
+		check(sabotage(path))
+		_, err := q.Send(t.Context(), "nowhere to go")
+		if !errors.Is(err, leaseq.ErrStorage) || !strings.Contains(err.Error(), name) || !errors.Is(q.Close(), leaseq.ErrStorage) {
+			t.Errorf("%s: Send gave %v", name, err)
+		}
+		check(os.WriteFile(path, saved, 0o600))
+		if n := mustOpen(t, path, leaseq.Config{}).Stats().Active; n != 1 {
+			t.Errorf("%s: the restored file has %d messages", name, n)
+		}
 	}
 }
 
-func TestAFileCutShortWhileOpenFailsTheQueueAndNotTheProcess(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("a mapped file cannot be truncated")
-	}
-	for _, size := range []int64{0, 2 * pageSize} {
-		path := newPath(t)
-		q := mustOpen(t, path, leaseq.Config{})
-		check(os.Truncate(path, size))
-		if _, err := q.Send(t.Context(), "nowhere to go"); !errors.Is(err, leaseq.ErrStorage) || !errors.Is(q.Close(), leaseq.ErrStorage) {
-			t.Errorf("at %d bytes, Send gave %v", size, err)
+// Package logfile has many more power cuts. These show that each call waits for exactly one sync.
+func TestAPowerCutUndoesNoCallThatHasReturned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		random, disk := rand.New(rand.NewPCG(1, 1)), new(simdisk.File)
+		q := must(openOn(disk, sampleConfig))
+		steps := workload(t, q)
+		for i, step := range steps[:len(steps)-1] {
+			var during []*simdisk.File
+			syncs, before := 0, describe(q)
+			disk.Before = func(call string) error {
+				if call == "sync" {
+					syncs++
+					during = append(during, disk.PowerCut(random), disk.PowerCut(random), disk.PowerCut(random))
+				}
+				return nil
+			}
+			check(step())
+			after := describe(q)
+			for j, left := range append(during, disk.PowerCut(random)) {
+				reopened := must(openOn(left, sampleConfig))
+				if got := describe(reopened); got != after && (got != before || j == len(during)) || syncs != 1 {
+					t.Errorf("step %d took %d syncs, and a power cut left\n%s", i, syncs, got)
+				}
+				check(reopened.Close())
+			}
 		}
-	}
+		check(q.Close())
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -113,36 +114,53 @@ func exercise(t *testing.T, q *queue, receipts []leaseq.Receipt) string {
 //	go test ./durable -run Sample -write-sample
 //
 // and never changes. The text beside it is its receipts, and what the queue that wrote it then showed.
+// v2-crashed is the same queue before it was closed, and v1-compacted is what "bbolt compact" makes of v1.
 func TestTheSampleOfEachFormatVersionOpens(t *testing.T) {
-	if native.Uint16([]byte{1, 0}) != 1 {
-		t.Skip("the samples are little-endian bbolt files")
-	}
-	for version := 1; version <= formatVersion; version++ {
-		name := fmt.Sprintf("testdata/v%d", version)
-		if _, err := os.Stat(name + ".db"); *writeSample && version == formatVersion && errors.Is(err, os.ErrNotExist) {
-			synctest.Test(t, func(t *testing.T) {
-				path := newPath(t)
-				writeHistory(t, path)
-				q, receipts := openWithEveryState(t, path)
-				check(q.Pause(t.Context()))
-				check(os.WriteFile(name+".db", must(os.ReadFile(path)), 0o644))
-				check(os.WriteFile(name+".txt", []byte(fmt.Sprintln(receipts[0], receipts[1])+exercise(t, q, receipts)), 0o644))
-			})
-		}
+	if _, err := os.Stat("testdata/v2.db"); *writeSample && errors.Is(err, os.ErrNotExist) {
 		synctest.Test(t, func(t *testing.T) {
-			firstLine, want, _ := strings.Cut(string(must(os.ReadFile(name+".txt"))), "\n")
-			receipts := make([]leaseq.Receipt, 2)
-			for i, text := range strings.Fields(firstLine) {
-				check(receipts[i].UnmarshalText([]byte(text)))
+			path := newPath(t)
+			writeHistory(t, path)
+			q, receipts := openWithEveryState(t, path)
+			check(q.Pause(t.Context()))
+			check(os.WriteFile("testdata/v2-crashed.db", must(os.ReadFile(path)), 0o644))
+			check(q.Close())
+			check(os.WriteFile("testdata/v2.db", must(os.ReadFile(path)), 0o644))
+			check(os.WriteFile("testdata/v2.txt", []byte(fmt.Sprintln(receipts[0], receipts[1])+exercise(t, mustOpen(t, path, sampleConfig), receipts)), 0o644))
+		})
+	}
+	for _, name := range []string{"v1", "v1-compacted", "v2", "v2-crashed"} {
+		synctest.Test(t, func(t *testing.T) {
+			version := name[:2]
+			if version == "v1" && native.Uint16([]byte{1, 0}) != 1 {
+				t.Skip("the samples of version 1 are little-endian")
+			}
+			firstLine, want, _ := strings.Cut(string(must(os.ReadFile("testdata/"+version+".txt"))), "\n")
+			var receipts []leaseq.Receipt
+			for text := range strings.FieldsSeq(firstLine) {
+				receipts = append(receipts, must(leaseq.ParseReceipt(text)))
 			}
 			time.Sleep(sampleAge)
-			got := exercise(t, mustOpen(t, crashCopy(t, name+".db"), sampleConfig), receipts)
-			if version == 1 {
+			got := exercise(t, mustOpen(t, crashCopy(t, "testdata/"+name+".db"), sampleConfig), receipts)
+			if version == "v1" {
 				got = regexp.MustCompile("(?m)^"+sinceVersion2+".*\n").ReplaceAllString(got, "")
 			}
 			if got != want {
 				t.Errorf("%s gave\n%swant\n%s", name, got, want)
 			}
 		})
+	}
+}
+
+func TestAnUpgradeKeepsTheFilesModeAndALinkToItAndClearsAnEarlierAttempt(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("modes and links work differently")
+	}
+	path, link := crashCopy(t, "testdata/v1.db"), newPath(t)
+	check(errors.Join(os.Chmod(path, 0o640), os.Symlink(path, link), os.WriteFile(path+partialSuffix, []byte("half"), 0o600)))
+	before := must(Check(link))
+	check(mustOpen(t, link, leaseq.Config{}).Close())
+	after := must(Check(path))
+	if before.Version != 1 || after.Version != 2 || after.Messages != before.Messages || must(os.Stat(path)).Mode() != 0o640 || len(namesBeside(path)) != 1 {
+		t.Errorf("before:\n%vafter:\n%vwith %v", before, after, namesBeside(path))
 	}
 }

@@ -8,14 +8,15 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
 
-	bolt "go.etcd.io/bbolt"
-
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/internal/logfile"
+	"github.com/leaseq/leaseq/internal/simdisk"
 	"github.com/leaseq/leaseq/storage"
 )
 
@@ -47,26 +48,33 @@ func mustOpen(t testing.TB, path string, cfg leaseq.Config) *queue {
 	return q
 }
 
-// openUnsynced is for tests that make thousands of commits, and outlive no crash.
-func openUnsynced(path string, cfg leaseq.Config) (*queue, error) {
-	return open(path, codec.String(), cfg, func(f *file[string]) storage.Engine[string] {
-		f.bolt.NoSync, f.bolt.NoGrowSync = true, true
-		return f
-	})
+// openOn opens the queue on a simulated disk, which it creates if that is empty.
+func openOn(disk *simdisk.File, cfg leaseq.Config) (*queue, error) {
+	if must(disk.Size()) == 0 {
+		check(logfile.Create(disk, preamble()))
+	}
+	c, err := readContents(disk)
+	if err == nil {
+		err = c.firstDamage()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return leaseq.NewWithStorage(must(newEngine(c)), codec.String(), cfg)
 }
 
-// hooked is a journal whose commits go through a function.
+// hooked is an engine whose commits go through a function.
 type hooked struct {
-	*file[string]
+	*engine
 	around func(b *storage.ChangeSet, commit func() error) error
 }
 
 func (h hooked) Commit(b *storage.ChangeSet) error {
-	return h.around(b, func() error { return h.file.Commit(b) })
+	return h.around(b, func() error { return h.engine.Commit(b) })
 }
 
 func openHooked(path string, cfg leaseq.Config, around func(b *storage.ChangeSet, commit func() error) error) (*queue, error) {
-	return open(path, codec.String(), cfg, func(f *file[string]) storage.Engine[string] { return hooked{f, around} })
+	return open(lockBriefly, path, codec.String(), cfg, func(e *engine) storage.Engine { return hooked{e, around} })
 }
 
 func batchOf(n int, body string) []leaseq.Outgoing[string] {
@@ -134,8 +142,10 @@ func wantRefusal(t *testing.T, path string, sentinel error, detail string) {
 	}
 }
 
-// edit changes a closed file behind the queue's back.
-func edit(path string, change func(tx *bolt.Tx) error) {
-	db := must(bolt.Open(path, 0o600, nil))
-	check(errors.Join(db.Update(change), db.Close()))
+func heapInUse() int64 {
+	runtime.GC()
+	runtime.GC() // the second empties sync.Pools
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
 }

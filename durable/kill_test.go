@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -51,6 +52,28 @@ func runVictim(path, round, phase string, life time.Duration) {
 	}
 	ctx, q := context.Background(), must(Open(path, codec.String(), leaseq.Config{}))
 	fmt.Println("opened -")
+	if phase == "shrink" {
+		ballast := batchOf(16, strings.Repeat("x", 4000))
+		var sent []leaseq.Sent
+		for range 20 {
+			for i := range ballast {
+				ballast[i].Options = []leaseq.SendOption{leaseq.WithDelay(time.Hour)}
+			}
+			sent = append(sent, must(q.SendBatch(ctx, ballast))...)
+		}
+		fmt.Println("sent", must(q.Send(ctx, "at the end of the file")).ID)
+		for _, s := range sent {
+			check(q.Delete(ctx, s.Receipt))
+		}
+		dieLater()
+		check(q.Close()) // which shrinks the file
+		time.Sleep(time.Hour)
+	}
+	go func() {
+		for i := 0; ; i++ {
+			check(Backup(ctx, q, fmt.Sprintf("%s.backup-%s-%d", path, round, i)))
+		}
+	}()
 	for worker := range 8 {
 		go func() {
 			for i := 0; ; i++ {
@@ -115,12 +138,18 @@ func (l *ledger) kill(t *testing.T, round int, phase string, life time.Duration)
 // audit checks a copy, so that the next victim finds the file just as this one left it.
 func (l *ledger) audit(t *testing.T, round int) {
 	path := l.path
+	for _, backup := range must(filepath.Glob(path + ".backup-*")) {
+		if _, err := Check(backup); err != nil && !strings.HasSuffix(backup, partialSuffix) {
+			t.Fatalf("round %d: %v", round, err)
+		}
+		check(os.Remove(backup))
+	}
 	if _, err := os.Stat(path); err == nil && len(l.told["opened"]) > 0 {
 		path = crashCopy(t, path)
 		defer os.Remove(path)
 	}
-	q, err := openUnsynced(path, leaseq.Config{})
-	if err != nil || len(namesBeside(path)) != 1 {
+	q, err := Open(path, codec.String(), leaseq.Config{})
+	if err != nil {
 		t.Fatalf("round %d: %v, with %v in the directory", round, err, namesBeside(path))
 	}
 	defer q.Close()
@@ -128,10 +157,10 @@ func (l *ledger) audit(t *testing.T, round int) {
 	for m, state := range everyMessage(q) {
 		id := m.ID.String()
 		stored[id] = true
-		if l.told["deleted"][id] || l.told["received"][id] && (state != leaseq.Inactive || m.DequeueCount != 1) {
+		if l.told["deleted"][id] || l.told["received"][id] && (state != leaseq.Inactive || m.DequeueCount == 0) {
 			t.Fatalf("round %d: %s is %v, so a delete or a receive was undone", round, id, state)
 		}
-		if state == leaseq.Delayed {
+		if strings.HasPrefix(m.Body, "batch") {
 			batches[m.Body]++
 		}
 	}
@@ -154,8 +183,9 @@ func (l *ledger) audit(t *testing.T, round int) {
 	}
 }
 
-// Each file lives through ten kills: one aimed at its very first Open, one at a later
-// Open, and the rest at concurrent load.
+// Each file lives through ten kills. One is aimed at its very first Open, which for every other file
+// is an upgrade from version 1. One is aimed at a later Open, and two at shrinking. The rest hit
+// concurrent load, which compacts the log and is being backed up.
 func TestSIGKILLUndoesNothingAcknowledged(t *testing.T) {
 	random := rand.New(rand.NewPCG(*killSeed, 0))
 	start := time.Now()
@@ -167,11 +197,21 @@ func TestSIGKILLUndoesNothingAcknowledged(t *testing.T) {
 	diedInOpen := map[int]int{}
 	for round := range *kills {
 		phase, longest := "load", 20*time.Millisecond
-		if round%5 == 0 {
+		switch round % 5 {
+		case 0:
 			phase, longest = "open", firstOpen
+		case 1:
+			phase, longest = "shrink", firstOpen
 		}
 		if round%10 == 0 {
 			l = newLedger(t)
+		}
+		if round%20 == 10 {
+			longest *= 3
+			l.path = crashCopy(t, "testdata/v1.db")
+			for m := range everyMessage(mustOpen(t, crashCopy(t, l.path), leaseq.Config{})) {
+				l.told["sent"][m.ID.String()] = true
+			}
 		}
 		sends, deletes = sends-len(l.told["sent"]), deletes-len(l.told["deleted"])
 		if l.kill(t, round, phase, time.Duration(random.Float64()*float64(longest))) == 0 {

@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/codec"
 	"github.com/leaseq/leaseq/internal/model"
 )
 
@@ -16,6 +17,6 @@ func TestADurableQueueAgreesWithTheModelAcrossRestarts(t *testing.T) {
 	path := newPath(t)
 	rapid.Check(t, func(t *rapid.T) {
 		t.Cleanup(func() { os.Remove(path) })
-		model.Run(t, model.Subject{Durable: true, Open: func(cfg leaseq.Config) (*queue, error) { return openUnsynced(path, cfg) }})
+		model.Run(t, model.Subject{Durable: true, Open: func(cfg leaseq.Config) (*queue, error) { return Open(path, codec.String(), cfg) }})
 	})
 }

@@ -2,22 +2,23 @@ package durable
 
 import (
 	"bytes"
+	"context"
+	"encoding/binary"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-
-	bolt "go.etcd.io/bbolt"
+	"testing/synctest"
+	"time"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/internal/logfile"
+	"github.com/leaseq/leaseq/storage"
 )
 
 func namesBeside(path string) (names []string) {
@@ -27,18 +28,46 @@ func namesBeside(path string) (names []string) {
 	return names
 }
 
-func TestANewFileIsPrivateAndClearsOnlyItsOwnDrafts(t *testing.T) {
+func TestANewQueueIsPrivateAndIsOneFileOnceClosed(t *testing.T) {
+	dir := t.TempDir()
+	temp := must(os.CreateTemp(dir, ""))
+	check(temp.Close())
+	for _, path := range []string{temp.Name(), filepath.Join(dir, "not", "there", "queue.db")} {
+		q := mustOpen(t, path, leaseq.Config{})
+		cycle(t.Context(), q, "works")
+		check(q.Close())
+		if mode := must(os.Stat(path)).Mode(); mode != 0o600 && runtime.GOOS != "windows" || len(namesBeside(path)) != 1 {
+			t.Errorf("the mode is %v, and the directory holds %v", mode, namesBeside(path))
+		}
+	}
+}
+
+func TestAnEmptyFileIsDamagedIfItsQueueWasNotClosed(t *testing.T) {
 	path := newPath(t)
-	for _, suffix := range []string{".creating-123", ".creating-notes", "2.creating-123"} {
-		check(os.WriteFile(path+suffix, []byte("half"), 0o600))
-	}
+	check(errors.Join(os.WriteFile(path, nil, 0o600), os.WriteFile(path+markerSuffix, nil, 0o600)))
+	wantRefusal(t, path, ErrDamaged, "it is empty")
+	check(os.Remove(path))
 	mustOpen(t, path, leaseq.Config{})
-	if mode := must(os.Stat(path)).Mode(); mode != 0o600 && runtime.GOOS != "windows" {
-		t.Errorf("the mode is %v", mode)
-	}
-	if got, want := namesBeside(path), []string{"queue.db", "queue.db.creating-notes", "queue.db2.creating-123"}; !slices.Equal(got, want) {
-		t.Errorf("the directory holds %v, want %v", got, want)
-	}
+	must(os.Stat(path + markerSuffix))
+}
+
+func TestOpenContextWaitsForTheFileUntilItsContextEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := newPath(t)
+		old := mustOpen(t, path, leaseq.Config{})
+		short, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := OpenContext(short, path, codec.String(), leaseq.Config{}); !errors.Is(err, ErrLocked) || !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("OpenContext gave %v", err)
+		}
+		time.AfterFunc(time.Minute, func() {
+			send(t.Context(), old, "the last words")
+			check(old.Close())
+		})
+		q := must(OpenContext(t.Context(), path, codec.String(), leaseq.Config{}))
+		must(q.Peek(t.Context()))
+		check(q.Close())
+	})
 }
 
 func TestASecondOpenerIsRefusedUntilTheFirstCloses(t *testing.T) {
@@ -69,8 +98,8 @@ func TestOneOfManyRacingCreatorsWins(t *testing.T) {
 	}
 	wg.Wait()
 	for i, path := range paths {
-		if len(winners[i]) != 1 || len(namesBeside(path)) != 1 {
-			t.Fatalf("%d creators won, and left %v", len(winners[i]), namesBeside(path))
+		if len(winners[i]) != 1 {
+			t.Fatalf("%d creators won", len(winners[i]))
 		}
 		check((<-winners[i]).Close())
 		must(mustOpen(t, path, leaseq.Config{}).Peek(t.Context()))
@@ -84,7 +113,6 @@ func TestBadArgumentsCreateNothing(t *testing.T) {
 		{failure(Open("", text, leaseq.Config{})), leaseq.ErrInvalidArgument},
 		{failure(Open[string](path, nil, leaseq.Config{})), leaseq.ErrInvalidArgument},
 		{failure(Open(path, text, leaseq.Config{MaxMessages: -1})), leaseq.ErrInvalidArgument},
-		{failure(Open(filepath.Join(path, "below"), text, leaseq.Config{})), fs.ErrNotExist},
 		{failure(Open(filepath.Dir(path), text, leaseq.Config{})), ErrNotQueue},
 	} {
 		if !errors.Is(c.got, c.want) {
@@ -103,19 +131,19 @@ func TestAFileThatIsNotAQueueIsRefused(t *testing.T) {
 		wantRefusal(t, path, ErrNotQueue, "")
 	}
 	path := newPath(t)
-	edit(path, func(tx *bolt.Tx) error { return must(tx.CreateBucket([]byte("messages"))).Put([]byte("a"), nil) })
+	check(os.WriteFile(path, bytes.ReplaceAll(preamble(), []byte(headerBucket), []byte("others")), 0o600))
 	wantRefusal(t, path, ErrNotQueue, "bbolt")
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	path := newPath(t)
 	check(mustOpen(t, path, leaseq.Config{}).Close())
-	edit(path, func(tx *bolt.Tx) error {
-		r := newRecord(0).uint(formatVersion + 1)
-		r.seal(headerKey)
-		return errors.Join(tx.Bucket([]byte(headerBucket)).Put(headerKey, r), tx.DeleteBucket([]byte(statusBucket)))
-	})
-	wantRefusal(t, path, ErrNewerVersion, fmt.Sprint("version ", formatVersion+1))
+	data := must(os.ReadFile(path))
+	superblock := data[blockSize:]
+	superblock[12]++
+	binary.LittleEndian.PutUint32(superblock[32:], logfile.Checksum(superblock[:32]))
+	check(os.WriteFile(path, data, 0o600))
+	wantRefusal(t, path, ErrNewerVersion, "version 3")
 }
 
 // custom is a codec made of two functions.
@@ -167,27 +195,53 @@ func TestABodyThatCannotBeStoredFailsItsSendAlone(t *testing.T) {
 }
 
 func TestABodyOverTheFilesLimitFailsItsSend(t *testing.T) {
-	q := must(Open(newPath(t), custom[string]{encode: func(string) ([]byte, error) { return make([]byte, maxBodySize+1), nil }}, leaseq.Config{}))
+	q := must(Open(newPath(t), custom[string]{encode: func(string) ([]byte, error) { return make([]byte, storage.MaxBodySize+1), nil }}, leaseq.Config{}))
 	defer q.Close()
 	if _, err := q.Send(t.Context(), "huge"); !errors.Is(err, leaseq.ErrInvalidArgument) || !strings.Contains(err.Error(), "the limit is 134217728") {
 		t.Errorf("got %v", err)
 	}
 }
 
-func TestAStoredBodyThatTheCodecRejectsIsNamed(t *testing.T) {
-	for _, body := range []string{"decode fails", "decode panics"} {
-		path := newPath(t)
+func TestAStoredBodyThatTheCodecRejectsAffectsThatMessageAlone(t *testing.T) {
+	for _, bad := range []string{"decode fails", "decode panics"} {
+		ctx, path := t.Context(), newPath(t)
 		q := mustOpen(t, path, leaseq.Config{})
-		id := must(q.Send(t.Context(), body)).ID
+		id := must(q.SendBatch(ctx, []leaseq.Outgoing[string]{{Body: bad}, {Body: "good"}}))[0].ID
 		check(q.Close())
-		before := must(os.ReadFile(path))
-		if _, err := Open(path, fussy, leaseq.Config{}); !errors.Is(err, ErrUnreadableBody) || !strings.Contains(err.Error(), id.String()) {
-			t.Errorf("%s: got %v", body, err)
+		q = must(Open(path, fussy, leaseq.Config{}))
+		decodeError := func(err error) (e *leaseq.DecodeError) {
+			if !errors.As(err, &e) || !errors.Is(err, ErrUnreadableBody) || e.ID != id || e.Raw != bad {
+				t.Fatalf("%s: the error is %v", bad, err)
+			}
+			return e
 		}
-		if !bytes.Equal(must(os.ReadFile(path)), before) {
-			t.Error("the refused file was changed")
+		peeked, err := q.PeekBatch(ctx, 2)
+		_ = decodeError(err)
+		listed := slices.Collect(q.Messages(leaseq.Active))
+		_ = decodeError(listed[0].DecodeError)
+		_, err = q.Receive(ctx)
+		check(q.Release(ctx, decodeError(err).Lease.Receipt))
+		received, err := q.ReceiveBatch(ctx, 2)
+		check(q.DeadLetter(ctx, decodeError(err).Lease.Receipt, "unreadable"))
+		if len(peeked) != 1 || len(received) != 1 || peeked[0].Body+listed[1].Body+received[0].Body != "goodgoodgood" {
+			t.Errorf("%s: peeked at %v, listed %v and received %v", bad, peeked, listed, received)
 		}
-		must(mustOpen(t, path, leaseq.Config{}).Peek(t.Context()))
+		check(q.Close())
+	}
+}
+
+func TestAMessageThatGoesBeforeItsBodyIsReadIsPassedOver(t *testing.T) {
+	var q *queue
+	ctx := t.Context()
+	q = mustOpen(t, newPath(t), leaseq.Config{OnEvent: func(e leaseq.Event) {
+		if e.Kind == leaseq.EventReceived && q.Stats().Totals.Received == 1 {
+			check(q.Purge(ctx))
+			send(ctx, q, "next")
+		}
+	}})
+	send(ctx, q, "purged")
+	if d := must(q.Receive(ctx)); d.Body != "next" {
+		t.Errorf("received %+v", d)
 	}
 }
 
@@ -202,28 +256,12 @@ func TestACodecThatSharesMemoryDoesNoHarm(t *testing.T) {
 	must(q.SendBatch(t.Context(), []leaseq.Outgoing[[]byte]{{Body: []byte("one")}, {Body: []byte("two")}}))
 	check(q.Close())
 	q = must(Open(path, sharing, leaseq.Config{}))
-	check(q.Close()) // unmaps the file
+	check(q.Close())
 	var got []string
 	for m := range q.Messages(leaseq.Active) {
 		got = append(got, string(m.Body))
 	}
 	if !slices.Equal(got, []string{"One", "Two"}) {
 		t.Errorf("got %q", got)
-	}
-}
-
-func TestOnlyThisPackageLinksBbolt(t *testing.T) {
-	const module = "github.com/leaseq/leaseq"
-	out := must(exec.Command("go", "list", "-e", "-f", "{{.Name}} {{.ImportPath}} {{join .Deps \" \"}}", module+"/...").Output())
-	var linking []string
-	for line := range strings.Lines(string(out)) {
-		words := strings.Fields(line)
-		isProgram := words[0] == "main"
-		if slices.Contains(words, "go.etcd.io/bbolt") && (!isProgram || !slices.Contains(words, module+"/durable")) {
-			linking = append(linking, words[1])
-		}
-	}
-	if !slices.Equal(linking, []string{module + "/durable"}) {
-		t.Errorf("bbolt is linked by %v", linking)
 	}
 }

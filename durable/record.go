@@ -2,62 +2,28 @@ package durable
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/leaseq/leaseq/storage"
 )
 
-// formatVersion numbers the layout that docs/durability.md describes.
-const formatVersion = 2
-
-const checksumSize = 4
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// A record is a checksum and then fields. The checksum covers the record's key too.
+// A record is the stored form of a header, a message, a status or a key. Each of its
+// methods appends to it, and the method of the same name on fields reads that back.
+// docs/file-format.md describes the bytes.
 type record []byte
-
-func checksum(key []byte, r record) uint32 {
-	return crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, r[checksumSize:])
-}
-
-func (r record) seal(key []byte) { binary.BigEndian.PutUint32(r, checksum(key, r)) }
-
-// sum returns the stored checksum, or 0 for a record that is absent.
-func (r record) sum() uint64 {
-	if len(r) < checksumSize {
-		return 0
-	}
-	return uint64(binary.BigEndian.Uint32(r))
-}
-
-func (r record) intact(key []byte) bool {
-	return len(r) >= checksumSize && r.sum() == uint64(checksum(key, r))
-}
-
-func newRecord(sizeHint int) record { return make(record, checksumSize, checksumSize+sizeHint) }
 
 func (r record) uint(n uint64) record { return binary.AppendUvarint(r, n) }
 func (r record) int(n int64) record   { return binary.AppendVarint(r, n) }
 func (r record) text(s string) record { return append(r.uint(uint64(len(s))), s...) }
 
-func (r record) bool(b bool) record {
-	if b {
-		return r.uint(1)
-	}
-	return r.uint(0)
-}
-
-// fields reads an intact record. Once one is malformed, the rest read as zero.
+// fields reads a record. Once one field is malformed, the rest read as zero.
 type fields struct {
 	rest      []byte
 	malformed bool
 }
-
-func (r record) fields() fields { return fields{rest: r[checksumSize:]} }
 
 func (f *fields) fail() { f.rest, f.malformed = nil, true }
 
@@ -105,38 +71,50 @@ func (f *fields) text() string {
 	return s
 }
 
-// header is the one record that every commit rewrites. Its QueueID is 0 until the first.
-type header struct {
-	storage.Header
-	digest uint64 // the sum of all other records' checksums, so that none can go or return unnoticed
-	txID   uint64 // of the bbolt transaction that wrote it
-}
-
-func (h *header) counters() []*uint64 {
-	t := &h.Totals
+func totals(t *storage.Totals) []*uint64 {
 	return []*uint64{
-		&h.QueueID, &h.NextSeq, &h.digest, &h.txID,
 		&t.Sent, &t.Duplicates, &t.Received, &t.Lapsed, &t.Released,
-		&t.Deleted, &t.DeadLettered, &t.Redriven, &t.Removed, &t.Expired,
+		&t.Deleted, &t.DeadLettered, &t.Redriven, &t.Removed, &t.Expired, &t.Retried, &t.Snoozed,
 	}
 }
 
-func headerRecord(h *header) record {
-	r := newRecord(96).uint(formatVersion).int(h.Time).int(h.ClockOffset)
-	for _, n := range h.counters() {
+func durations(c *storage.Config) []*time.Duration {
+	return []*time.Duration{&c.VisibilityTimeout, &c.Delay, &c.PollingWait, &c.Retention, &c.DedupWindow, &c.Limits.Delay, &c.Limits.VisibilityTimeout}
+}
+
+func counts(c *storage.Config) []*int {
+	l := &c.Limits
+	return []*int{&c.MaxMessages, &c.MaxDequeueCount, &l.BatchSize, &l.BodySize, &l.BatchBytes, &l.Attributes, &l.AttributeName, &l.AttributeValue}
+}
+
+func (r record) header(h *storage.Header) record {
+	var paused uint64
+	if h.Paused {
+		paused = 1
+	}
+	r = r.uint(h.QueueID).uint(h.NextSeq).int(h.Time).int(h.ClockOffset).uint(paused)
+	for _, n := range totals(&h.Totals) {
 		r = r.uint(*n)
 	}
-	return r.uint(h.Totals.Retried).uint(h.Totals.Snoozed).bool(h.Paused)
+	for _, d := range durations(&h.Config) {
+		r = r.int(int64(*d))
+	}
+	for _, n := range counts(&h.Config) {
+		r = r.int(int64(*n))
+	}
+	return r
 }
 
-// header reads what follows the version.
-func (f *fields) header(version uint64) (h header) {
-	h.Time, h.ClockOffset = f.int(), f.int()
-	for _, n := range h.counters() {
+func (f *fields) header() (h storage.Header) {
+	h.QueueID, h.NextSeq, h.Time, h.ClockOffset, h.Paused = f.uint(), f.uint(), f.int(), f.int(), f.upTo(1) == 1
+	for _, n := range totals(&h.Totals) {
 		*n = f.uint()
 	}
-	if version >= 2 {
-		h.Totals.Retried, h.Totals.Snoozed, h.Paused = f.uint(), f.uint(), f.upTo(1) == 1
+	for _, d := range durations(&h.Config) {
+		*d = time.Duration(f.int())
+	}
+	for _, n := range counts(&h.Config) {
+		*n = int(min(f.int(), math.MaxInt))
 	}
 	return h
 }
@@ -171,10 +149,9 @@ func (f *fields) status(seq uint64) storage.Status {
 	return s
 }
 
-func statusRecord(s *storage.Status) record { return newRecord(44).status(s) }
-
-func messageRecord(m *storage.Added) record {
-	r := newRecord(44 + len(m.Group) + len(m.DedupKey) + len(m.CoalesceKey) + len(m.Body)).status(&m.Status)
+// message appends everything but the body, which follows it.
+func (r record) message(m *storage.Message) record {
+	r = r.status(&m.Status)
 	if m.CoalesceKey == "" {
 		r = r.uint(uint64(m.Priority))
 	} else {
@@ -186,7 +163,7 @@ func messageRecord(m *storage.Added) record {
 			r = r.text(name).text(m.Attributes[name])
 		}
 	}
-	return append(r, m.Body...)
+	return r
 }
 
 // message reads all but the body, which is the rest.
@@ -206,7 +183,7 @@ func (f *fields) message(seq uint64) storage.Message {
 	return m
 }
 
-func keyRecord(k *storage.Key) record { return newRecord(12 + len(k.Key)).int(k.Enqueued).text(k.Key) }
+func (r record) key(k *storage.Key) record { return r.int(k.Enqueued).text(k.Key) }
 
 func (f *fields) key(seq uint64) storage.Key {
 	return storage.Key{Seq: seq, Enqueued: f.int(), Key: f.text()}

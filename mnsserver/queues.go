@@ -74,7 +74,7 @@ func (s *Server) listQueues(x *exchange) error {
 			break
 		}
 		listed := mns.ListedQueue{QueueURL: x.queueURL(h.Name)}
-		if withMeta {
+		if withMeta && h.queue != nil {
 			listed.Queue = h.describe()
 		}
 		page.Queues = append(page.Queues, listed)

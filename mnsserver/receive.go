@@ -77,7 +77,9 @@ func (s *Server) longPoll(ctx context.Context, h *servedQueue, n int, wait time.
 func (s *Server) receiveEncodable(ctx context.Context, h *servedQueue, n int, wait time.Duration) ([]leaseq.Delivery[string], error) {
 	for deadline := s.registry.now().Add(wait); ; wait = max(0, deadline.Sub(s.registry.now())) {
 		deliveries, err := h.queue.ReceiveBatch(ctx, n, leaseq.WithWait(wait))
-		if err != nil {
+		if errors.As(err, new(*leaseq.DecodeError)) { // the other messages of the batch are good
+			s.cfg.Logger.Error("a message cannot be read, and stays in the queue", "queue", h.Name, "error", err)
+		} else if err != nil {
 			return nil, err
 		}
 		encodable := deliveries[:0]
@@ -113,11 +115,11 @@ func (s *Server) logLeaseError(h *servedQueue, err error) {
 
 func peek(x *exchange, q *leaseq.Queue[string], n int) error {
 	head, err := q.PeekBatch(context.WithoutCancel(x.r.Context()), n)
-	if err != nil {
+	if err != nil && !errors.As(err, new(*leaseq.DecodeError)) {
 		return err
 	}
 	messages := firstEncodable(slices.Values(head), n)
-	if len(messages) < len(head) {
+	if len(messages) < len(head) || err != nil {
 		messages = firstEncodable(q.Messages(leaseq.Active), n)
 	}
 	if len(messages) == 0 {
@@ -130,7 +132,7 @@ func peek(x *exchange, q *leaseq.Queue[string], n int) error {
 // firstEncodable returns the first n messages that XML can carry.
 func firstEncodable(all iter.Seq[leaseq.Message[string]], n int) (encodable []mns.Message) {
 	for m := range all {
-		if checkText(m) == nil {
+		if m.DecodeError == nil && checkText(m) == nil {
 			encodable = append(encodable, toWireMessage(m))
 		}
 		if len(encodable) == n {

@@ -17,7 +17,14 @@ import (
 // change replaces the whole value.
 type servedQueue struct {
 	QueueInfo
-	queue *leaseq.Queue[string]
+	queue *leaseq.Queue[string] // nil if the queue is unavailable
+}
+
+func (h *servedQueue) close() error {
+	if h.queue == nil {
+		return nil
+	}
+	return h.queue.Close()
 }
 
 // A registry is the set of queues, kept in step with the Store.
@@ -45,7 +52,8 @@ func openRegistry(cfg Config) (*registry, error) {
 	for _, info := range infos {
 		h, err := r.open(info)
 		if err != nil {
-			return nil, errors.Join(fmt.Errorf("queue %q: %w", info.Name, err), r.close())
+			cfg.Logger.Error("a queue cannot be opened, and is unavailable", "queue", info.Name, "error", err)
+			h = &servedQueue{QueueInfo: info}
 		}
 		r.queues[info.Name] = h
 	}
@@ -53,7 +61,7 @@ func openRegistry(cfg Config) (*registry, error) {
 }
 
 func (r *registry) open(info QueueInfo) (*servedQueue, error) {
-	if err := cmp.Or(mns.CheckQueueName(info.Name), info.Attributes.check()); err != nil {
+	if err := cmp.Or(info.Err, mns.CheckQueueName(info.Name), info.Attributes.check()); err != nil {
 		return nil, err
 	}
 	q, err := r.cfg.Store.Open(info.Name, info.Attributes.applyTo(leaseq.Config{Clock: r.cfg.Clock, Limits: propertyLimits}))
@@ -73,13 +81,23 @@ func (r *registry) now() time.Time {
 func (r *registry) get(name string) (*servedQueue, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if h, ok := r.queues[name]; ok {
+	if h, ok := r.queues[name]; ok && h.queue == nil {
+		return nil, errUnavailable(name)
+	} else if ok {
 		return h, nil
 	}
 	if r.queues == nil {
 		return nil, errStopped
 	}
 	return nil, cmp.Or(mns.CheckQueueName(name), errNoQueue(name))
+}
+
+// ErrUnavailable means that a queue exists, but that its Store could not open it when the Server
+// started. Every operation on it fails, except deleting it. The Server's log has the cause.
+var ErrUnavailable = errors.New("mnsserver: the queue is unavailable")
+
+func errUnavailable(name string) error {
+	return mns.Errorf(mns.InternalError, "queue %q is unavailable, because its stored data cannot be opened; the server's log has the cause", name)
 }
 
 func errNoQueue(name string) error {
@@ -112,6 +130,8 @@ func (r *registry) create(name string, a Attributes) (h *servedQueue, isNew bool
 	switch existing, ok := r.queues[name]; {
 	case r.queues == nil:
 		return nil, false, errStopped
+	case ok && existing.queue == nil:
+		return nil, false, errUnavailable(name)
 	case ok && existing.Attributes == a:
 		return existing, false, nil
 	case ok:
@@ -167,7 +187,7 @@ func (r *registry) remove(name string) error {
 		r.mu.Lock()
 		delete(r.queues, name)
 		r.mu.Unlock()
-		_ = h.queue.Close() // whatever it failed to write is about to be removed
+		_ = h.close() // whatever it failed to write is about to be removed
 	}
 	// Call Remove even for an unknown name, so that a client can retry a deletion that failed.
 	return r.cfg.Store.Remove(name)
@@ -182,7 +202,7 @@ func (r *registry) close() error {
 	r.mu.Unlock()
 	var errs []error
 	for _, h := range queues {
-		errs = append(errs, h.queue.Close())
+		errs = append(errs, h.close())
 	}
 	return errors.Join(errs...)
 }

@@ -74,6 +74,8 @@ func toSentinel(err error) error {
 		return err
 	case mnsErr.Code == mns.QueueNotExist:
 		return fmt.Errorf("%w: %s", leaseq.ErrQueueNotFound, mnsErr.Message)
+	case mnsErr.Code == mns.InternalError:
+		return fmt.Errorf("%w: %s", ErrUnavailable, mnsErr.Message)
 	default:
 		return fmt.Errorf("%w: %s", leaseq.ErrInvalidArgument, mnsErr.Message)
 	}

@@ -14,7 +14,8 @@ type Store interface {
 	List() ([]QueueInfo, error)
 
 	// Open returns the named queue with the messages it had, or a new empty
-	// one. The Server closes it.
+	// one. The Server closes it. If Open fails for a listed queue, that queue is
+	// unavailable, and the others are served.
 	Open(name string, cfg leaseq.Config) (*leaseq.Queue[string], error)
 
 	// Save stores the QueueInfo of an open queue. A queue exists from its first Save on.
@@ -31,6 +32,9 @@ type QueueInfo struct {
 	Attributes     Attributes
 	CreateTime     time.Time
 	LastModifyTime time.Time
+
+	// Err, in a result of List, makes the queue unavailable for this reason. Only Name need be set with it.
+	Err error
 }
 
 type memoryStore struct{}

@@ -13,7 +13,7 @@ type ChangeLog struct {
 	dirty   bool // something has changed that no caller is waiting for yet
 	purged  bool
 	touched []uint64
-	bodies  [][]byte // encoded, of the newest len(bodies) messages
+	bodies  newBodies
 	keys    []keyChange
 }
 
@@ -38,7 +38,12 @@ func (c *ChangeLog) TouchHeader() {
 }
 
 // AddBody keeps the encoded body of the newest message.
-func (c *ChangeLog) AddBody(data []byte) { c.bodies = append(c.bodies, data) }
+func (c *ChangeLog) AddBody(seq uint64, data []byte) {
+	if len(c.bodies.data) == 0 {
+		c.bodies.firstSeq = seq
+	}
+	c.bodies.data = append(c.bodies.data, data)
+}
 
 // AddKey notes a new [Key].
 func (c *ChangeLog) AddKey(k Key) {
@@ -67,8 +72,8 @@ func (c *ChangeLog) Dirty() bool { return c != nil && c.dirty }
 
 // take empties the log, and returns the net change. lookUp gives a message's present state, if it is stored.
 func (c *ChangeLog) take(h Header, lookUp func(seq uint64) (Message, bool)) *ChangeSet {
-	set := &ChangeSet{Header: h, Purged: c.purged, Added: make([]Added, 0, len(c.bodies))}
-	firstNew := h.NextSeq - uint64(len(c.bodies))
+	set := &ChangeSet{Header: h, Purged: c.purged, Added: make([]Added, 0, len(c.bodies.data))}
+	firstNew := h.NextSeq - uint64(len(c.bodies.data))
 	slices.Sort(c.touched)
 	for _, seq := range slices.Compact(c.touched) {
 		switch m, stored := lookUp(seq); {
@@ -76,7 +81,7 @@ func (c *ChangeLog) take(h Header, lookUp func(seq uint64) (Message, bool)) *Cha
 		case !stored:
 			set.Removed = append(set.Removed, seq)
 		case seq >= firstNew:
-			set.Added = append(set.Added, Added{m, c.bodies[seq-firstNew]})
+			set.Added = append(set.Added, Added{m, c.bodies.data[seq-firstNew]})
 		default:
 			set.Changed = append(set.Changed, m.Status)
 		}

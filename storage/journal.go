@@ -1,17 +1,17 @@
 package storage
 
 import (
-	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 )
 
 // State is a queue's contents, as a [Journal] sees them.
-type State[T any] interface {
+type State interface {
 	// Resume, RestoreMessage and RestoreKey rebuild the queue, in that order, from records
 	// that have been checked. now is the present queue time, which is not before h.Time.
 	Resume(h Header, now int64)
-	RestoreMessage(m *Message, body T)
+	RestoreMessage(m *Message)
 	RestoreKey(k Key)
 
 	// The journal holds the queue's lock while it calls the remaining methods.
@@ -30,42 +30,60 @@ type State[T any] interface {
 type Journal[T any] struct {
 	ChangeLog
 
-	engine         Engine[T]
-	state          State[T]
+	engine         Engine
+	codec          Codec[T]
+	state          State
 	committer      *committer
 	open           CommitID // the commit that new changes join; the queue's lock guards it
 	minClockOffset int64    // see resumeTime
+	idle           bool     // see Load; the queue's lock guards it
 	closeOnce      sync.Once
+
+	committedSeqs atomic.Uint64             // the engine has every message below this seq that is not gone
+	writing       atomic.Pointer[newBodies] // those of the commit that is in progress, or that failed
 }
 
 // A CommitID numbers a commit, from 1. The zero CommitID stands for no commit.
 type CommitID uint64
 
 // NewJournal returns a journal between state and engine. Call Load before anything else.
-func NewJournal[T any](engine Engine[T], state State[T]) *Journal[T] {
-	j := &Journal[T]{engine: engine, state: state, open: 1, minClockOffset: math.MinInt64}
+func NewJournal[T any](engine Engine, codec Codec[T], state State) *Journal[T] {
+	j := &Journal[T]{engine: engine, codec: codec, state: state, open: 1, minClockOffset: math.MinInt64}
 	j.committer = newCommitter(j.commit)
 	return j
 }
 
 // Load restores what the engine has stored, and commits once. unixNow is the time on
 // the queue's wall clock, in nanoseconds.
-func (j *Journal[T]) Load(unixNow int64) error {
-	l := &loader[T]{journal: j, unixNow: unixNow, groups: map[string]bool{}}
+//
+// With mayBeLooking, a journal that finds a stored queue stays idle instead. It then commits
+// nothing, not even what time has changed, until a caller changes the queue.
+func (j *Journal[T]) Load(unixNow int64, mayBeLooking bool) error {
+	l := &loader[T]{journal: j, unixNow: unixNow}
 	if err := j.engine.Load(l); err != nil {
 		return err
 	}
-	if err := l.checkComplete(); err != nil {
+	if err := l.Done(); err != nil {
 		return err
+	}
+	if j.idle = mayBeLooking && l.header.QueueID != 0; j.idle {
+		j.CaughtUp()
+		return nil
 	}
 	return j.Wait(j.open)
 }
 
-// Encode calls the engine's Encode.
-func (j *Journal[T]) Encode(body T) (data []byte, decoded T, err error) { return j.engine.Encode(body) }
+// Engine returns the journal's engine.
+func (j *Journal[T]) Engine() Engine { return j.engine }
 
-// OpenCommit returns the commit that new changes join. The caller holds the queue's lock.
-func (j *Journal[T]) OpenCommit() CommitID { return j.open }
+// CaughtUp says that time has made the changes so far, and not the caller, who holds the queue's lock.
+func (j *Journal[T]) CaughtUp() { j.dirty = j.dirty && !j.idle }
+
+// OpenCommit returns the commit that new changes join, for a caller who will wait for it. That caller holds the queue's lock.
+func (j *Journal[T]) OpenCommit() CommitID {
+	j.idle = false
+	return j.open
+}
 
 // Claim returns the commit that the caller must wait for because of the changes that it
 // has made, or 0 if it has made none. The caller holds the queue's lock.
@@ -74,7 +92,7 @@ func (j *Journal[T]) Claim() CommitID {
 		return 0
 	}
 	j.dirty = false
-	return j.open
+	return j.OpenCommit()
 }
 
 // Wait returns once the commit is on disk. If no commit is in progress, the caller
@@ -86,12 +104,16 @@ func (j *Journal[T]) commit() error {
 	j.state.Lock()
 	h := j.state.Header()
 	h.ClockOffset = max(h.ClockOffset, j.minClockOffset)
+	bodies := j.bodies
+	j.writing.Store(&bodies)
 	changes := j.take(h, j.state.Message)
 	j.open++
 	j.state.Unlock()
 
 	err := j.engine.Commit(changes)
 	if err == nil {
+		j.committedSeqs.Store(h.NextSeq)
+		j.writing.Store(nil)
 		return nil
 	}
 	// Memory is now ahead of the disk, so nothing more may be built on it.
@@ -105,9 +127,16 @@ func (j *Journal[T]) commit() error {
 func (j *Journal[T]) Close() (err error) {
 	j.closeOnce.Do(func() {
 		j.state.Lock()
-		last := j.open
+		last, idle := j.open, j.idle
 		j.state.Unlock()
-		err = errors.Join(j.Wait(last), j.engine.Close())
+		if !idle {
+			err = j.Wait(last)
+		}
+		if closeErr := j.engine.Close(); err == nil && closeErr != nil {
+			j.state.Lock()
+			defer j.state.Unlock()
+			err = j.state.Fail(closeErr)
+		}
 	})
 	return err
 }

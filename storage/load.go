@@ -1,13 +1,11 @@
 package storage
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"time"
 
 	"github.com/leaseq/leaseq/internal/index"
-	"github.com/leaseq/leaseq/internal/limits"
 )
 
 // A crash can lose a message whose ID a Peek has already shown, so each start skips more
@@ -20,24 +18,17 @@ const (
 
 // loader checks each record that an engine loads, and passes it on to the queue.
 type loader[T any] struct {
+	Checker
+
 	journal *Journal[T]
 	unixNow int64
-
-	header   Header
-	lastSeq  uint64
-	messages uint64          // not counting the cancelled ones
-	groups   map[string]bool // whether the group's head has been seen
-}
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
 }
 
 func (l *loader[T]) Header(h Header) error {
-	if h.QueueID == 0 || h.NextSeq == 0 || h.NextSeq > MaxSeq-2*randomSeqGap {
-		return invalid("the header has queue ID %d and next number %d", h.QueueID, h.NextSeq)
+	if err := l.Checker.Header(h); err != nil {
+		return err
 	}
-	l.header = h
+	l.journal.committedSeqs.Store(h.NextSeq)
 	var now int64
 	now, l.journal.minClockOffset = resumeTime(h, l.unixNow)
 	h.NextSeq += minSeqGap + rand.Uint64N(randomSeqGap)
@@ -59,42 +50,13 @@ func resumeTime(h Header, unixNow int64) (now, minClockOffset int64) {
 	return now, math.MinInt64
 }
 
-func (l *loader[T]) Message(m *Message, body T) error {
-	switch {
-	case m.Seq <= l.lastSeq || m.Seq >= l.header.NextSeq:
-		return invalid("message %d is out of order", m.Seq)
-	case m.Priority < limits.HighestPriority || m.Priority > limits.LowestPriority:
-		return invalid("message %d has priority %d", m.Seq, m.Priority)
-	case !m.isPossible():
-		return invalid("message %d has an impossible state", m.Seq)
-	}
-	l.lastSeq = m.Seq
-	if m.Place != Cancelled {
-		l.messages++
-	}
-	if m.Group != "" && m.Place != Dead {
-		hadHead, isHead := l.groups[m.Group], m.Place != Blocked
-		if hadHead && isHead {
-			return invalid("group %q has two messages at its head", m.Group)
-		}
-		l.groups[m.Group] = hadHead || isHead
+func (l *loader[T]) Message(m *Message) error {
+	if err := l.Checker.Message(m); err != nil {
+		return err
 	}
 	m.catchUp(&l.header)
-	l.journal.state.RestoreMessage(m, body)
+	l.journal.state.RestoreMessage(m)
 	return nil
-}
-
-func (m *Message) isPossible() bool {
-	onWallClock, retrying := m.Flags&OnWallClock != 0, m.Flags&Retrying != 0
-	switch {
-	case m.Dequeues < 0:
-		return false
-	case m.Place == Blocked:
-		return m.Group != ""
-	case m.Place == Scheduled:
-		return onWallClock
-	}
-	return m.Place >= Active && m.Place <= Cancelled && !onWallClock && retrying == (m.Place == Backoff)
 }
 
 // catchUp makes s Active if its lease or delay had ended by the time of the last commit.
@@ -112,23 +74,9 @@ func (s *Status) catchUp(h *Header) {
 }
 
 func (l *loader[T]) Key(k Key) error {
-	if k.Key == "" || k.Seq == 0 || k.Seq >= l.header.NextSeq {
-		return invalid("the dedup key %q of message %d is impossible", k.Key, k.Seq)
+	if err := l.Checker.Key(k); err != nil {
+		return err
 	}
 	l.journal.state.RestoreKey(k)
-	return nil
-}
-
-// checkComplete checks that the records fit together, once all have been loaded.
-func (l *loader[T]) checkComplete() error {
-	t := l.header.Totals
-	if want := t.Sent - t.Deleted - t.Removed - t.Expired; l.messages != want {
-		return invalid("there are %d messages, and there should be %d", l.messages, want)
-	}
-	for group, hasHead := range l.groups {
-		if !hasHead {
-			return invalid("group %q has no message at its head", group)
-		}
-	}
 	return nil
 }

@@ -3,7 +3,8 @@
 // pass it to leaseq.NewWithStorage.
 //
 // An engine knows none of the queue's rules. It writes each [ChangeSet] that it is
-// handed, and hands the records back at the next start. [Journal] is the queue's side
+// handed, and hands the records back at the next start. It keeps the bodies, which the queue
+// reads one by one when it needs them. [Journal] is the queue's side
 // of the boundary: it collects changes, groups them into commits, and checks what an
 // engine loads.
 //
@@ -11,33 +12,52 @@
 // does not follow steps of the wall clock, so the records of different commits agree.
 package storage
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
 
-// Engine stores one queue with bodies of type T. Only Encode is called concurrently.
-type Engine[T any] interface {
+// Engine stores one queue. Reserve and ReadBody may be called at any time, concurrently
+// with each other and with the other methods. Those are called one at a time.
+type Engine interface {
 	// Load passes every stored record to l, and stops at the first error from l.
 	// An engine that has never committed makes no call on l.
-	Load(l Loader[T]) error
-	// Encode returns the stored form of a body, which the caller does not change, and
-	// the body that Load would decode from it. An error fails that send alone.
-	Encode(body T) (data []byte, decoded T, err error)
-	// Commit writes c atomically and syncs it. After an error, only Close is called.
+	Load(l Loader) error
+	// Reserve sets room aside for new messages, until release is called. It must cover what
+	// later happens to them too, since only a send can be refused. An error fails that send alone.
+	Reserve(sizes []Size) (release func(), err error)
+	// Commit writes c atomically and syncs it. After an error it is not called again.
 	Commit(c *ChangeSet) error
+	// ReadBody returns the body of a committed message, which is then the caller's, or [ErrNoBody].
+	ReadBody(seq uint64) ([]byte, error)
 	// Close releases the engine's resources.
 	Close() error
 }
 
+// Size is the size of a new message, in bytes.
+type Size struct {
+	Bytes    int // in its body, its keys and its attributes, with a few more for each attribute
+	DedupKey int
+}
+
 // Loader takes a queue's records: first the header, then the messages in order of Seq,
 // and then the keys. Its errors wrap [ErrInvalid].
-type Loader[T any] interface {
+type Loader interface {
 	Header(h Header) error
-	// Message keeps body and the strings and map in m, but not m itself.
-	Message(m *Message, body T) error
+	// Message keeps the strings and map in m, but not m itself.
+	Message(m *Message) error
 	Key(k Key) error
 }
 
-// ErrInvalid means that an engine loaded records that no queue could have written.
-var ErrInvalid = errors.New("the stored records are invalid")
+// Test for these errors with [errors.Is].
+var (
+	// ErrInvalid means that an engine loaded records that no queue could have written.
+	ErrInvalid = errors.New("the stored records are invalid")
+	// ErrNoBody means that an engine holds no such message.
+	ErrNoBody = errors.New("the message is not stored")
+	// ErrUnreadableBody is wrapped around the error of a codec that cannot decode a stored body.
+	ErrUnreadableBody = errors.New("the codec cannot read a stored body")
+)
 
 // ChangeSet is the net change since the previous commit. Each list is sorted by Seq,
 // because a B-tree can take quadratic time over a large transaction in another order.
@@ -60,6 +80,21 @@ type Header struct {
 	ClockOffset int64  // Unix time minus queue time, at the commit
 	Paused      bool
 	Totals      Totals
+	Config      Config // the one that the queue runs with
+}
+
+// Config has the fields of leaseq.Config that can be stored.
+type Config struct {
+	VisibilityTimeout, Delay, PollingWait, Retention, DedupWindow time.Duration
+	MaxMessages, MaxDequeueCount                                  int
+	Limits                                                        Limits
+}
+
+// Limits has the fields of leaseq.Limits.
+type Limits struct {
+	BatchSize, BodySize, BatchBytes           int
+	Delay, VisibilityTimeout                  time.Duration
+	Attributes, AttributeName, AttributeValue int
 }
 
 // Totals has the fields of leaseq.Totals.
@@ -68,6 +103,9 @@ type Totals struct {
 	Deleted, DeadLettered, Redriven, Removed, Expired uint64
 	Retried, Snoozed                                  uint64
 }
+
+// Stored returns how many messages the queue holds, not counting the cancelled ones.
+func (t *Totals) Stored() uint64 { return t.Sent - t.Deleted - t.Removed - t.Expired }
 
 // Message is everything about a message except its body. Only its Status ever changes.
 type Message struct {

@@ -9,9 +9,10 @@
 //   - nil deletes it, even if the handler's context has ended.
 //   - An error, a panic or [runtime.Goexit] is a failed attempt. The message is Delayed
 //     for [Config.Backoff], with the error as its LastError, and then delivered again.
+//     So is a body that cannot be decoded, for which no handler runs.
 //   - [RetryAfter] does the same, with a delay of the handler's choosing.
 //   - [Snooze] delays the message too, but does not count the attempt. Nor does an error
-//     that wraps [leaseq.ErrFull], as from a follow-up that found no room.
+//     that wraps [leaseq.ErrDiskFull], as from a follow-up that could not be stored.
 //   - [Permanent], or any failure of the last attempt that the queue's MaxDequeueCount
 //     allows, makes it Dead at once, with the error as the reason.
 //

@@ -82,7 +82,7 @@ func (e *AbandonedError) Error() string {
 	return fmt.Sprintf("worker: abandoned at shutdown: messages %v", e.IDs)
 }
 
-// A queue's error is fatal, a refusal, or else transient.
+// A queue's error is fatal, not retryable, or else transient.
 
 // isFatal reports whether the queue will refuse all further calls.
 func isFatal(err error) bool {
@@ -90,8 +90,8 @@ func isFatal(err error) bool {
 		errors.Is(err, leaseq.ErrDenied) || errors.Is(err, leaseq.ErrStorage)
 }
 
-// isRefusal reports whether the same call would fail again, though others may work.
-func isRefusal(err error) bool {
+// isNotRetryable reports whether the same call would fail again, though others may work.
+func isNotRetryable(err error) bool {
 	return errors.Is(err, leaseq.ErrStaleReceipt) || errors.Is(err, leaseq.ErrInvalidReceipt) ||
 		errors.Is(err, leaseq.ErrInvalidArgument) || errors.Is(err, errors.ErrUnsupported)
 }

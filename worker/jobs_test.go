@@ -267,22 +267,53 @@ func TestTheWorkGoesOnIfOnEventPanics(t *testing.T) {
 	})
 }
 
-func TestAJobWhoseFollowUpFindsNoRoomUsesUpNoAttempt(t *testing.T) {
+func TestOneFailureDoesNotLeaveAFullQueueWithoutRoomForFollowUps(t *testing.T) {
 	inBubble(t, leaseq.Config{MaxMessages: 100, MaxDequeueCount: 2}, func(r *rig) {
 		for range 100 {
-			r.send("job")
+			r.send("...")
 		}
 		var failOnce sync.Once
 		r.run(r.q, worker.Config{Concurrency: 8}, func(ctx context.Context, m message) (err error) {
-			if m.Body == "job" {
-				_, err = r.q.Send(ctx, "follow-up", leaseq.FailIfFull(), leaseq.WithDelay(time.Minute))
+			if len(m.Body) > 1 {
+				_, err = r.q.Send(ctx, m.Body[1:], leaseq.FailIfFull(), leaseq.WithDelay(time.Minute))
 				failOnce.Do(func() { err = errBoom }) // which leaves the queue over its capacity
 			}
 			return err
 		})
 		r.waitEmpty()
-		r.want(counts{deleted: 201})
-		r.wantLogged("found a queue full")
+		r.want(counts{deleted: 302})
+	})
+}
+
+func TestAFollowUpThatAFullDiskRefusesUsesUpNoAttempt(t *testing.T) {
+	inBubble(t, leaseq.Config{MaxDequeueCount: 1}, func(r *rig) {
+		r.run(r.q, worker.Config{}, func(context.Context, message) error {
+			if r.elapsed() < time.Minute {
+				return fmt.Errorf("send the receipt: %w", leaseq.ErrDiskFull)
+			}
+			return nil
+		})
+		r.send("job")
+		r.waitEmpty()
+		r.want(counts{deleted: 1})
+		r.wantLogged("a disk is full")
+	})
+}
+
+func TestASuspectThatKeepsSnoozingDoesNotStopLongJobs(t *testing.T) {
+	inBubble(t, leaseq.Config{MaxDequeueCount: 2}, func(r *rig) {
+		r.sendSuspect("waits for the long job")
+		r.send("long")
+		r.run(r.q, worker.Config{Concurrency: 2}, func(ctx context.Context, m message) error {
+			if m.Body == "long" {
+				return r.work(5*time.Minute)(ctx, m)
+			} else if r.q.Stats().Totals.Deleted == 0 {
+				return worker.Snooze(time.Minute)
+			}
+			return nil
+		})
+		r.advance(15 * time.Minute)
+		r.want(counts{deleted: 2})
 	})
 }
 

@@ -113,7 +113,7 @@ func (p *pool[T]) runHeartbeat(ctx context.Context, l lease, cancelHandler conte
 		case isFatal(err):
 			p.fail(fmt.Errorf("extend a lease: %w", err))
 			return l
-		case isRefusal(err):
+		case isNotRetryable(err):
 			// An extension that took effect but reported an error ends here too:
 			// without its receipt, the message cannot be deleted.
 			cancelHandler(fmt.Errorf("%w: %w", ErrLeaseLost, err))

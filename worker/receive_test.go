@@ -79,7 +79,7 @@ func TestAQueueThatIsEmptyWithoutWaitingCausesNoSpinning(t *testing.T) {
 	})
 }
 
-func TestPassingErrorsOfReceiveAreBackedOff(t *testing.T) {
+func TestTransientErrorsOfReceiveAreBackedOff(t *testing.T) {
 	onBothClocks(t, leaseq.Config{}, func(r *rig) {
 		// A timeout inside the client is not the end of Run's context.
 		r.run(remote{Queue: r.q, onReceive: firstCalls(10, refuse(context.DeadlineExceeded))}, worker.Config{}, succeed)
@@ -92,16 +92,28 @@ func TestPassingErrorsOfReceiveAreBackedOff(t *testing.T) {
 	})
 }
 
-func TestAnUndecodableMessageIsLoggedAndKeptAndDelaysNoOther(t *testing.T) {
-	inBubble(t, leaseq.Config{}, func(r *rig) {
+// undecodable cannot read the body "bad".
+type undecodable struct{ *leaseq.Queue[string] }
+
+func (q undecodable) Receive(ctx context.Context, opts ...leaseq.ReceiveOption) (delivery, error) {
+	d, err := q.Queue.Receive(ctx, opts...)
+	if d.Body == "bad" {
+		return delivery{}, &leaseq.DecodeError{ID: d.ID, Lease: d.Lease, DequeueCount: d.DequeueCount, Raw: "a secret", Err: leaseq.ErrInvalidArgument}
+	}
+	return d, err
+}
+
+func TestABodyThatCannotBeDecodedIsAFailedAttempt(t *testing.T) {
+	inBubble(t, leaseq.Config{MaxDequeueCount: 2}, func(r *rig) {
 		bad := r.send("bad")
 		r.send("good")
-		undecodable := func(_ context.Context, call func() error) error {
-			return errors.Join(call(), &leaseq.DecodeError{ID: bad, DequeueCount: 1, Raw: "a secret", Err: leaseq.ErrInvalidArgument})
-		}
-		r.run(remote{Queue: r.q, onReceive: firstCalls(1, undecodable)}, worker.Config{}, succeed)
+		r.run(undecodable{r.q}, worker.Config{Backoff: constant(time.Minute)}, succeed)
 		r.wantRuns("good@0s")
-		r.want(counts{inactive: 1, deleted: 1})
+		if m := r.only(leaseq.Delayed); !strings.Contains(m.LastError, "cannot decode") {
+			r.Errorf("the error is %q", m.LastError)
+		}
+		r.advance(time.Minute)
+		r.want(counts{dead: 1, deleted: 1})
 		r.wantLogged("cannot decode", bad.String())
 		if strings.Contains(r.logged(), "a secret") {
 			r.Errorf("the body is in the log: %s", r.logged())
@@ -109,16 +121,16 @@ func TestAnUndecodableMessageIsLoggedAndKeptAndDelaysNoOther(t *testing.T) {
 	})
 }
 
-func TestALastingErrorOfAnyCallEndsRun(t *testing.T) {
-	for _, lasting := range []error{leaseq.ErrClosed, leaseq.ErrQueueNotFound, leaseq.ErrDenied, leaseq.ErrStorage} {
-		h := refuse(fmt.Errorf("wrapped: %w", lasting))
+func TestAFatalErrorOfAnyCallEndsRun(t *testing.T) {
+	for _, fatal := range []error{leaseq.ErrClosed, leaseq.ErrQueueNotFound, leaseq.ErrDenied, leaseq.ErrStorage} {
+		h := refuse(fmt.Errorf("wrapped: %w", fatal))
 		for method, q := range map[string]remote{"Receive": {onReceive: h}, "ChangeVisibility": {onChange: h}, "Delete": {onDelete: h}} {
-			t.Run(fmt.Sprint(method, " ", lasting), func(t *testing.T) {
+			t.Run(fmt.Sprint(method, " ", fatal), func(t *testing.T) {
 				inBubble(t, leaseq.Config{}, func(r *rig) {
 					q.Queue = r.q
 					r.send("m")
 					r.run(q, worker.Config{}, r.work(time.Minute))
-					if err := <-r.done; !errors.Is(err, lasting) {
+					if err := <-r.done; !errors.Is(err, fatal) {
 						r.Errorf("Run gave %v", err)
 					}
 				})

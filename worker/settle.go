@@ -20,6 +20,9 @@ func (p *pool[T]) settle(ctx context.Context, l lease, failure error) {
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, leaseq.ErrCancelled):
 		p.release(l) // which lets its group go on
+	case errors.Is(cause, errMakingWay):
+		p.warn(l, "handler cancelled so that a suspect can run alone; handing its message back", failure)
+		p.release(l)
 	case errors.Is(cause, ErrShutdown), p.isRunsOwnError(failure):
 		p.warn(l, "handler stopped by shutdown; handing its message back", failure)
 		p.release(l)
@@ -42,9 +45,9 @@ const minFullDelay = 100 * time.Millisecond
 
 func (p *pool[T]) settleFailure(l lease, failure error) {
 	wanted := &handlerError{action: retryLater, delay: -1}
-	if !errors.As(failure, &wanted) && errors.Is(failure, leaseq.ErrFull) { // nothing is wrong with the job
+	if !errors.As(failure, &wanted) && errors.Is(failure, leaseq.ErrDiskFull) { // nothing is wrong with the job
 		wanted = &handlerError{action: snoozeMessage, delay: max(p.Backoff(l.attempt), minFullDelay)}
-		p.warn(l, "handler found a queue full; will retry without counting the attempt", failure, "delay", wanted.delay)
+		p.warn(l, "handler could not send, because a disk is full; will retry without counting the attempt", failure, "delay", wanted.delay)
 	}
 	if wanted.action == snoozeMessage {
 		_ = p.postpone(l, wanted.delay, func(ctx context.Context, q leaseq.Retrier) error { return q.Snooze(ctx, l.receipt, wanted.delay) })
@@ -59,14 +62,14 @@ func (p *pool[T]) settleFailure(l lease, failure error) {
 			return
 		}
 		if !errors.Is(err, errors.ErrUnsupported) {
-			p.log(slog.LevelError, l, "handler failed for good", failure, "dead", err == nil)
+			p.log(slog.LevelError, l, "handler failed permanently", failure, "dead", err == nil)
 			return
 		}
 	}
 
 	level, text, delay := slog.LevelWarn, "handler failed; will retry", wanted.delay
 	if wanted.action == giveUp { // it would only fail again, so it must not come back at once
-		level, text = slog.LevelError, "handler failed for good; the queue has no dead letters, so it keeps the message"
+		level, text = slog.LevelError, "handler failed permanently; the queue has no dead letters, so it keeps the message"
 		delay = max(p.Backoff(l.attempt), p.VisibilityTimeout)
 	} else if delay < 0 {
 		delay = max(p.Backoff(l.attempt), 0)
@@ -148,7 +151,7 @@ func (p *pool[T]) retryCall(l lease, verb string, need necessity, call func(cont
 		case isFatal(err):
 			p.fail(fmt.Errorf("%s message %v: %w", verb, l.id, err))
 			return err
-		case isRefusal(err) || p.now()-firstFailure >= p.VisibilityTimeout:
+		case isNotRetryable(err) || p.now()-firstFailure >= p.VisibilityTimeout:
 			p.log(slog.LevelError, l, "cannot "+verb+" a message; it may be delivered again", err)
 			return err
 		}

@@ -20,7 +20,7 @@ type slot struct {
 
 	mu     sync.Mutex // guards the rest
 	phase  phase
-	lease  lease                   // while idle, at most the ID is set; see noteLeased
+	lease  lease                   // while idle, at most the ID is set; see setLeasedID
 	cancel context.CancelCauseFunc // of the handler's context, while handling
 
 	// stopRenewalTimer is set while a timer runs that fires no later than the lease is due for
@@ -38,8 +38,8 @@ const (
 	abandoned              // shutdown has taken the message, and will retire the slot
 )
 
-// noteLeased records a message that Receive has leased but not yet returned.
-func (s *slot) noteLeased(id leaseq.ID) {
+// setLeasedID records a message that Receive has leased but not yet returned.
+func (s *slot) setLeasedID(id leaseq.ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lease.id = id
@@ -56,10 +56,10 @@ func (p *pool[T]) serve(s *slot) {
 			p.retire(s)
 		}
 	}()
-	options := append(slices.Clip(s.round.options), leaseq.NotifyLeased(s.noteLeased))
+	options := append(slices.Clip(s.round.options), leaseq.NotifyLeased(s.setLeasedID))
 	var d leaseq.Delivery[T]
 	for {
-		held, ok := p.receive(s.round, &d, options)
+		held, ok := p.receive(s, &d, options)
 		if !ok {
 			return
 		}
@@ -75,7 +75,8 @@ func (p *pool[T]) serve(s *slot) {
 }
 
 // receive waits for a message. It returns false when the round has ended.
-func (p *pool[T]) receive(r *round, d *leaseq.Delivery[T], options []leaseq.ReceiveOption) (lease, bool) {
+func (p *pool[T]) receive(s *slot, d *leaseq.Delivery[T], options []leaseq.ReceiveOption) (lease, bool) {
+	r := s.round
 	for failures := 0; r.receiving.Err() == nil; {
 		var err error
 		asked := p.now()
@@ -90,17 +91,17 @@ func (p *pool[T]) receive(r *round, d *leaseq.Delivery[T], options []leaseq.Rece
 		}
 		var undecodable *leaseq.DecodeError
 		switch {
-		case errors.As(err, &undecodable):
+		case errors.As(err, &undecodable): // a later release may be able to read it
 			failures = 0
-			p.Logger.ErrorContext(p.values, "worker: cannot decode a message; it stays in the queue",
-				"id", undecodable.ID, "attempt", undecodable.DequeueCount, "error", undecodable.Err)
+			p.settleFailure(lease{id: undecodable.ID, attempt: undecodable.DequeueCount, receipt: undecodable.Lease.Receipt}, undecodable)
+			s.setLeasedID(leaseq.ID{})
 		case r.receiving.Err() != nil:
 		case errors.Is(err, leaseq.ErrSuspect), errors.Is(err, leaseq.ErrEmpty) && r.isolated:
 			r.end()
 		case errors.Is(err, leaseq.ErrEmpty):
 			failures = 0
 			p.pause(r.receiving, emptyPause-(p.now()-asked))
-		case isFatal(err) || isRefusal(err):
+		case isFatal(err) || isNotRetryable(err):
 			p.fail(fmt.Errorf("receive: %w", err))
 		default:
 			failures++

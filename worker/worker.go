@@ -83,7 +83,7 @@ type pool[T any] struct {
 	mu       sync.Mutex // guards the rest, and is taken before a slot's
 	round    *round     // the latest
 	slots    map[*slot]struct{}
-	onEmpty  func() // if set, it is called when no slot is left
+	onResize func() // if set, it is called after each change of the slots
 	fatalErr error  // the first one
 }
 
@@ -121,28 +121,30 @@ func (p *pool[T]) runRound(isolated bool) bool {
 var errMakingWay = fmt.Errorf("%w the other handlers, so that a suspect can run alone", ErrShutdown)
 
 // makeWayForSuspects waits for the running handlers, and cancels those that outlast the grace period.
-// One that ignores that for another grace period is left running, with its lease, or it would stop all work.
+// A handler that is still running after a second grace period keeps its lease, and is never waited for
+// again. Otherwise it could stop all work.
 func (p *pool[T]) makeWayForSuspects() {
 	p.Logger.WarnContext(p.values, "worker: a message whose lease lapsed has one attempt left; waiting to run it alone")
-	busy := p.whileBusy(p.running)
+	busy, end := p.waitUntil(p.running, func() bool { return p.round.slots == 0 })
+	defer end()
 	if p.pause(busy, p.ShutdownGrace) {
 		p.cancelHandlers(errMakingWay)
 		p.pause(busy, p.ShutdownGrace)
 	}
 }
 
-// whileBusy returns a context that ends when no slot is left, or at the next call. No round may be in progress.
-func (p *pool[T]) whileBusy(parent context.Context) context.Context {
+// waitUntil returns a context that ends when the slots meet a condition. The caller calls end when it is done waiting.
+func (p *pool[T]) waitUntil(parent context.Context, condition func() bool) (busy context.Context, end context.CancelFunc) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.onEmpty != nil {
-		p.onEmpty()
+	busy, end = context.WithCancel(parent)
+	p.onResize = func() {
+		if condition() {
+			end()
+		}
 	}
-	busy, end := context.WithCancel(parent)
-	if p.onEmpty = end; len(p.slots) == 0 {
-		end()
-	}
-	return busy
+	p.onResize()
+	return busy, end
 }
 
 // resize drops the slot that has ended, if any, and adds those that are needed.
@@ -166,8 +168,8 @@ func (p *pool[T]) resize(ended *slot) {
 		go p.serve(s)
 	}
 	p.full.Store(isFull())
-	if len(p.slots) == 0 && p.onEmpty != nil {
-		p.onEmpty()
+	if p.onResize != nil {
+		p.onResize()
 	}
 }
 
@@ -206,7 +208,8 @@ func (p *pool[T]) cancelHandlers(cause error) {
 // shutDown waits for the slots to end. It cancels the handlers that outlast the grace
 // period, and then abandons those that ignore it.
 func (p *pool[T]) shutDown() error {
-	busy := p.whileBusy(p.working)
+	busy, end := p.waitUntil(p.working, func() bool { return len(p.slots) == 0 })
+	defer end()
 	p.pause(busy, p.ShutdownGrace)
 	p.cancelHandlers(ErrShutdown)
 

@@ -12,7 +12,7 @@ import (
 
 var bboltPeer = &peer{
 	name: "bbolt", module: "go.etcd.io/bbolt",
-	note: "A baseline for the cost of a commit in the database that leaseq uses, with default options. A send is one Put of the body in one Update, " +
+	note: "A baseline for the cost of a commit in an embedded database, with default options. A send is one Put of the body in one Update, " +
 		"a receive is another, and a delete is one Delete. Callers do not share commits.",
 	open: func(s setup) (queue, error) {
 		db, err := bbolt.Open(filepath.Join(s.dir, "bare.db"), 0o600, nil)

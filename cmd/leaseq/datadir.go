@@ -2,11 +2,13 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,8 +25,11 @@ import (
 // and deleting a queue each take effect through one atomic rename, so a crash cannot leave any
 // of them half done.
 type dataDir struct {
-	path string
-	lock *os.File
+	path    string
+	lock    *os.File
+	logger  *slog.Logger
+	serving context.Context  // ends the waits for locks
+	damaged map[string]error // the folders whose queues List could not name
 }
 
 const (
@@ -57,21 +62,40 @@ type storedAttributes struct {
 	LoggingEnabled         bool `json:"loggingEnabled"`
 }
 
-var errInUse = errors.New("another leaseq serve is using it")
-
-func openDataDir(path string) (*dataDir, error) {
-	if err := makeDir(path); err != nil {
-		return nil, fmt.Errorf("data directory %s: %w", path, err)
-	}
-	lock, err := lockFile(filepath.Join(path, lockName))
+// openDataDir waits, until ctx ends, for any other server to release the directory.
+func openDataDir(ctx context.Context, path string, logger *slog.Logger) (*dataDir, error) {
+	lock, err := lockDir(ctx, path, logger)
 	if err != nil {
 		return nil, fmt.Errorf("data directory %s: %w", path, err)
 	}
-	d := &dataDir{path, lock}
+	d := &dataDir{path: path, lock: lock, logger: logger, serving: ctx, damaged: map[string]error{}}
 	if err := d.emptyTrash(); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
+}
+
+func lockDir(ctx context.Context, path string, logger *slog.Logger) (*os.File, error) {
+	if err := disk.MakeDir(path); err != nil {
+		return nil, err
+	}
+	lock, err := os.OpenFile(filepath.Join(path, lockName), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	noWait, cancel := context.WithCancel(ctx)
+	cancel()
+	if err = disk.Lock(noWait, lock, disk.Exclusive); errors.Is(err, disk.ErrLocked) {
+		logger.Info("waiting for another leaseq serve to release the data directory", "path", path)
+		err = disk.Lock(ctx, lock, disk.Exclusive)
+	}
+	if errors.Is(err, disk.ErrLocked) {
+		err = errors.New("another leaseq serve is using it")
+	}
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
 }
 
 func (d *dataDir) Close() error { return d.lock.Close() }
@@ -98,20 +122,36 @@ func (d *dataDir) List() (infos []mnsserver.QueueInfo, err error) {
 		if errors.Is(err, fs.ErrNotExist) && (exists(folder, tempInfoName) || !exists(folder, messagesName)) {
 			continue // the queue's creation was interrupted, so it does not exist
 		}
+		var info mnsserver.QueueInfo
+		if err == nil {
+			info, err = d.parseInfo(folder, text)
+		}
 		if err != nil {
-			return nil, err
+			// The folder's name has the queue's in lower case, which is usually the same.
+			name := entry.Name()[:max(0, strings.LastIndex(entry.Name(), "-"))]
+			info = mnsserver.QueueInfo{Name: name, Err: fmt.Errorf("%s: %w", filepath.Join(folder, infoName), err)}
+		} else {
+			info.Err = checkMessagesExist(folder)
 		}
-		info, err := d.parseInfo(folder, text)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", filepath.Join(folder, infoName), err)
+		if d.folder(info.Name) == folder {
+			infos = append(infos, info)
+		} else {
+			d.damaged[folder] = info.Err
+			d.logger.Error("a queue cannot be served, and its name is unknown", "error", info.Err)
 		}
-		// Report a missing file here. Open would create an empty one, which would hide the loss.
-		if _, err := os.Stat(filepath.Join(folder, messagesName)); err != nil {
-			return nil, fmt.Errorf("the messages of queue %q are missing: %w", info.Name, err)
-		}
-		infos = append(infos, info)
 	}
 	return infos, nil
+}
+
+// checkMessagesExist reports a file that is missing or empty. Open would start a new queue there, which would hide the loss.
+func checkMessagesExist(folder string) error {
+	switch stat, err := os.Stat(filepath.Join(folder, messagesName)); {
+	case err != nil:
+		return fmt.Errorf("its messages are missing: %w", err)
+	case stat.Size() == 0:
+		return fmt.Errorf("%s: %w: it is empty", filepath.Join(folder, messagesName), durable.ErrDamaged)
+	}
+	return nil
 }
 
 func (d *dataDir) parseInfo(folder string, text []byte) (mnsserver.QueueInfo, error) {
@@ -131,12 +171,21 @@ func (d *dataDir) parseInfo(folder string, text []byte) (mnsserver.QueueInfo, er
 
 func (d *dataDir) Open(name string, cfg leaseq.Config) (*leaseq.Queue[string], error) {
 	folder := d.folder(name)
+	if err := d.damaged[folder]; err != nil {
+		return nil, err
+	}
 	if !exists(folder, infoName) {
-		if err := cmp.Or(makeDir(folder), os.WriteFile(filepath.Join(folder, tempInfoName), nil, 0o600), disk.SyncDir(folder)); err != nil {
+		if err := cmp.Or(disk.MakeDir(folder), os.WriteFile(filepath.Join(folder, tempInfoName), nil, 0o600), disk.SyncDir(folder)); err != nil {
 			return nil, err
 		}
 	}
-	return durable.Open(filepath.Join(folder, messagesName), codec.String(), cfg)
+	path := filepath.Join(folder, messagesName)
+	q, err := durable.Open(path, codec.String(), cfg)
+	if errors.Is(err, durable.ErrLocked) {
+		d.logger.Info("waiting for another program to release a queue's file", "path", path)
+		return durable.OpenContext(d.serving, path, codec.String(), cfg)
+	}
+	return q, err
 }
 
 func exists(folder, name string) bool {
@@ -171,6 +220,7 @@ func (d *dataDir) Remove(name string) error {
 	if err := os.Rename(d.folder(name), filepath.Join(d.path, trashName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	delete(d.damaged, d.folder(name))
 	if err := disk.SyncDir(d.path); err != nil {
 		return err
 	}
@@ -178,21 +228,3 @@ func (d *dataDir) Remove(name string) error {
 }
 
 func (d *dataDir) emptyTrash() error { return os.RemoveAll(filepath.Join(d.path, trashName)) }
-
-// makeDir is like os.MkdirAll, but it makes each new directory private to its owner, and syncs
-// the parent so that the directory survives a power failure.
-func makeDir(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	parent := filepath.Dir(filepath.Clean(path))
-	if parent != path {
-		if err := makeDir(parent); err != nil {
-			return err
-		}
-	}
-	if err := os.Mkdir(path, 0o700); err != nil {
-		return err
-	}
-	return disk.SyncDir(parent)
-}

@@ -1,8 +1,13 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
+	"context"
 	"encoding/binary"
+	"io"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -11,6 +16,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/benbjohnson/clock"
 
@@ -72,11 +78,23 @@ func TestNamesThatDifferOnlyInCaseGetSeparatePrivateFolders(t *testing.T) {
 	}
 }
 
-func TestASecondServerOnADirectoryIsRefused(t *testing.T) {
+func TestASecondServerOnADirectoryWaitsForTheFirstAndSaysSo(t *testing.T) {
 	dir := t.TempDir()
 	first := startServe(t, "--data", dir)
 	expectExit(t, 1, "another leaseq serve is using it", "serve", "--addr", "127.0.0.1:0", "--data", dir)
 	first.expect(http.StatusCreated, "PUT /queues/jobs", "")
+
+	logs, logWriter := io.Pipe()
+	go func() {
+		if line, _ := bufio.NewReader(logs).ReadString('\n'); strings.Contains(line, "waiting for another leaseq serve") {
+			first.kill()
+		}
+	}()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	second, err := openDataDir(ctx, dir, slog.New(slog.NewTextHandler(logWriter, nil)))
+	must(t, err)
+	must(t, second.Close())
 }
 
 // newDataDirWithQueue returns a data directory that has one queue, and that queue's folder.
@@ -107,7 +125,7 @@ func TestAnInterruptedCreationOrDeletionLeavesNoQueue(t *testing.T) {
 	}
 }
 
-func TestServeRefusesADamagedDirectoryAndNamesTheCause(t *testing.T) {
+func TestADamagedQueueAnswersWithAnErrorAndTheOthersAreServed(t *testing.T) {
 	write := func(name, text string) func(string) error {
 		return func(folder string) error { return os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600) }
 	}
@@ -117,12 +135,66 @@ func TestServeRefusesADamagedDirectoryAndNamesTheCause(t *testing.T) {
 		`describes queue "../x"`: write(infoName, `{"Version": 1, "Name": "../x"}`),
 		"MaximumMessageSize":     write(infoName, `{"Version": 1, "Name": "jobs"}`),
 		messagesName:             write(messagesName, "not a queue"),
+		"it is empty":            write(messagesName, ""),
+		"leaseq salvage":         func(folder string) error { return os.Truncate(filepath.Join(folder, messagesName), 12_300) },
 		"info.json: ":            func(folder string) error { return os.Remove(filepath.Join(folder, infoName)) },
 		"are missing":            func(folder string) error { return os.Remove(filepath.Join(folder, messagesName)) },
 	} {
 		dir, folder := newDataDirWithQueue(t)
 		must(t, damage(folder))
-		expectExit(t, 1, cause, "serve", "--addr", "127.0.0.1:0", "--data", dir)
+		before := contentsOf(t, folder)
+		p := startServe(t, "--data", dir, "--queue", "jobs", "--queue", "healthy")
+		p.expect(http.StatusCreated, "POST /queues/healthy/messages", messageXML("m"))
+		for _, request := range []string{"GET /queues/jobs", "PUT /queues/jobs", "PUT /queues/jobs?metaoverride=true", "GET /queues/jobs/messages"} {
+			if reply := p.expect(http.StatusInternalServerError, request, ""); !strings.Contains(reply, "unavailable") || strings.Contains(reply, dir) {
+				t.Errorf("%s gave %s", request, reply)
+			}
+		}
+		if p.kill(); !strings.Contains(strings.ReplaceAll(p.log.String(), `\"`, `"`), cause) || contentsOf(t, folder) != before {
+			t.Errorf("the folder has changed, or the log lacks %q: %s", cause, &p.log)
+		}
+	}
+}
+
+func contentsOf(t *testing.T, folder string) (all string) {
+	entries, err := os.ReadDir(folder)
+	must(t, err)
+	for _, entry := range entries {
+		data, err := os.ReadFile(filepath.Join(folder, entry.Name()))
+		must(t, err)
+		all += entry.Name() + string(data)
+	}
+	return all
+}
+
+func TestADamagedQueueWhoseNameIsUnknownIsNotReplaced(t *testing.T) {
+	dir := t.TempDir()
+	expectExit(t, 0, "listening", "serve", "--addr", "127.0.0.1:0", "--data", dir, "--queue", "Jobs")
+	must(t, os.WriteFile(filepath.Join((&dataDir{path: dir}).folder("Jobs"), infoName), nil, 0o600))
+	startServe(t, "--data", dir).expect(http.StatusInternalServerError, "PUT /queues/Jobs", "")
+}
+
+func TestCheckAndSalvageReportAMessageThatIsLost(t *testing.T) {
+	dir, folder := newDataDirWithQueue(t)
+	p := startServe(t, "--data", dir)
+	for _, body := range []string{"first", "rotten", "last"} {
+		p.expect(http.StatusCreated, "POST /queues/jobs/messages", messageXML(body))
+	}
+	path, rescued := filepath.Join(folder, messagesName), filepath.Join(dir, "rescued.db")
+	expectExit(t, 1, "already open", "check", path)
+	p.kill()
+	expectExit(t, 0, "intact messages: 3", "check", path)
+
+	data, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, bytes.Replace(data, []byte("rotten"), []byte("rottan"), 1), 0o600))
+	expectExit(t, 1, "leaseq salvage", "check", path)
+	expectExit(t, 2, "TO is missing", "salvage", path)
+	expectExit(t, 0, "intact messages: 2\nlost messages: 1\nlost: ", "salvage", path, rescued)
+	expectExit(t, 1, "already exists", "salvage", path, rescued)
+	must(t, os.Rename(rescued, path))
+	if reply := startServe(t, "--data", dir).expect(http.StatusOK, "GET /queues/jobs", ""); !strings.Contains(reply, "<ActiveMessages>2<") {
+		t.Errorf("after the salvage: %s", reply)
 	}
 }
 
@@ -134,7 +206,7 @@ func TestADataDirectoryOfVersion1Opens(t *testing.T) {
 	}
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("testdata/data-v1")))
-	store, err := openDataDir(dir)
+	store, err := openDataDir(t.Context(), dir, slog.Default())
 	must(t, err)
 	defer store.Close()
 	server, err := mnsserver.New(mnsserver.Config{Unsigned: true, Store: store, Clock: clock.NewMock()})

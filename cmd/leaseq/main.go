@@ -1,5 +1,5 @@
-// Command leaseq runs a message queue server that speaks the API of Alibaba Cloud MNS, and
-// benchmarks queues. Run "leaseq --help" to list its commands.
+// Command leaseq runs a message queue server that speaks the API of Alibaba Cloud MNS,
+// checks and salvages queue files, and benchmarks queues. Run "leaseq --help" to list its commands.
 package main
 
 import (
@@ -23,6 +23,8 @@ type command struct {
 
 var commands = []command{
 	{"serve", "serve queues over the MNS API", serve},
+	{"check", "look for damage in a queue file", check},
+	{"salvage", "copy the intact messages of a damaged queue file", salvage},
 	{"bench", "benchmark a queue under a workload that you choose", bench},
 }
 
@@ -70,30 +72,34 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 func printCommands(w io.Writer) {
 	fmt.Fprint(w, "Usage: leaseq COMMAND [flags]\n\nCommands:\n")
 	for _, c := range commands {
-		fmt.Fprintf(w, "  %-7s %s\n", c.name, c.summary)
+		fmt.Fprintf(w, "  %-8s %s\n", c.name, c.summary)
 	}
 	fmt.Fprint(w, "\nRun \"leaseq COMMAND --help\" for a command's flags.\n")
 }
 
-// parseFlags parses a command line that takes flags and no other arguments. If the user asks for
-// help, it prints intro and the flags to stdout, and returns flag.ErrHelp.
-func parseFlags(flags *flag.FlagSet, args []string, intro string, stdout io.Writer) error {
+// parseFlags parses a command line that takes flags and then the named arguments. If the user
+// asks for help, it prints intro and the flags to stdout, and returns flag.ErrHelp.
+func parseFlags(flags *flag.FlagSet, args []string, intro string, stdout io.Writer, arguments ...string) error {
 	flags.SetOutput(io.Discard)
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
-		fmt.Fprint(stdout, intro, "\nFlags:\n")
+		fmt.Fprint(stdout, intro)
+		heading := "\nFlags:\n"
 		flags.VisitAll(func(f *flag.Flag) {
 			value, usage := flag.UnquoteUsage(f)
 			if f.DefValue != "" {
 				usage += " (default " + f.DefValue + ")"
 			}
-			fmt.Fprintf(stdout, "  --%s %s\n      %s\n", f.Name, value, usage)
+			fmt.Fprintf(stdout, "%s  --%s %s\n      %s\n", heading, f.Name, value, usage)
+			heading = ""
 		})
 		return err
 	case err != nil:
 		return usageError{err}
-	case flags.NArg() > 0:
-		return usageError{fmt.Errorf("unexpected argument %q", flags.Arg(0))}
+	case flags.NArg() > len(arguments):
+		return usageError{fmt.Errorf("unexpected argument %q", flags.Arg(len(arguments)))}
+	case flags.NArg() < len(arguments):
+		return usageError{fmt.Errorf("the argument %s is missing", arguments[flags.NArg()])}
 	}
 	return nil
 }

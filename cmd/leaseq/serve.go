@@ -78,7 +78,7 @@ func serve(ctx context.Context, args []string, stdout, stderr io.Writer) (err er
 
 	cfg := mnsserver.Config{Keys: keys, Unsigned: keys == nil, Logger: slog.New(slog.NewTextHandler(stderr, nil))}
 	if options.dataDir != "" {
-		dir, openErr := openDataDir(options.dataDir)
+		dir, openErr := openDataDir(ctx, options.dataDir, cfg.Logger)
 		if openErr != nil {
 			return openErr
 		}
@@ -123,7 +123,7 @@ func createMissingQueues(server *mnsserver.Server, names []string) error {
 		if errors.Is(err, leaseq.ErrQueueNotFound) {
 			_, err = server.CreateQueue(name, mnsserver.Attributes{})
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, mnsserver.ErrUnavailable) {
 			return fmt.Errorf("--queue %s: %w", name, err)
 		}
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -38,17 +39,18 @@ type serverProcess struct {
 	t   *testing.T
 	cmd *exec.Cmd
 	url string
+	log bytes.Buffer // read it after kill
 }
 
 func startServe(t *testing.T, args ...string) *serverProcess {
 	t.Helper()
 	cmd := exec.Command(os.Args[0], append([]string{"serve", "--addr", "127.0.0.1:0"}, args...)...)
 	cmd.Env = append(os.Environ(), asCommandVariable+"=1", "GORACE=atexit_sleep_ms=0")
-	cmd.Stderr = t.Output()
+	p := &serverProcess{t: t, cmd: cmd}
+	cmd.Stderr = io.MultiWriter(t.Output(), &p.log)
 	stdout, err := cmd.StdoutPipe()
 	must(t, err)
 	must(t, cmd.Start())
-	p := &serverProcess{t: t, cmd: cmd}
 	t.Cleanup(p.kill)
 	line, _ := bufio.NewReader(stdout).ReadString('\n')
 	match := regexp.MustCompile(`^listening on (http://127\.0\.0\.1:[1-9]\d*)\n$`).FindStringSubmatch(line)

@@ -1,10 +1,10 @@
 package index
 
-// A Table can find the earliest of the times that its values bear. Each page keeps a
+// A Table can find the earliest of the times that its values have. Each page keeps a
 // lower bound on the times of its values. Stamp lowers the bound, and Earliest raises
 // the bounds that are out of date, so a value that loses its time costs nothing.
 
-// Stamp tells the table that the value numbered seq now bears the time at.
+// Stamp tells the table that the value numbered seq now has the time at.
 func (t *Table[V]) Stamp(seq uint64, at Instant) {
 	if p := t.page(seq / blockSize); at < p.bound {
 		t.setBound(p, at)

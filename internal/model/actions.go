@@ -239,9 +239,9 @@ func (m *machine) expectDelete(l *lease) error {
 	return err
 }
 
-// redeem is refusal for a call that would end the lease, as it does that of a cancelled message.
+// redeem is receiptError for a call that would end the lease, as it does that of a cancelled message.
 func (m *machine) redeem(l *lease) error {
-	err := m.refusal(l)
+	err := m.receiptError(l)
 	if errors.Is(err, leaseq.ErrCancelled) {
 		m.endCancelledLease(l.message)
 	}
@@ -258,7 +258,7 @@ func (m *machine) deleteMost(t *rapid.T) {
 	leases := []*lease{pick(t, m.leases)}
 	random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 	for _, i := range random.Perm(len(m.leases)) {
-		if l := m.leases[i]; len(leases) < largestBatch && m.refusal(l) == nil && random.IntN(8) > 0 {
+		if l := m.leases[i]; len(leases) < largestBatch && m.receiptError(l) == nil && random.IntN(8) > 0 {
 			leases = append(leases, l)
 		}
 	}
@@ -278,7 +278,7 @@ func (m *machine) deleteMost(t *rapid.T) {
 func (m *machine) changeVisibility(t *rapid.T) {
 	l, d := pick(t, m.leases), spanOrZero.Draw(t, "d")
 	got, err := m.queue.ChangeVisibility(context.Background(), l.Receipt, d)
-	want := m.refusal(l)
+	want := m.receiptError(l)
 	sameError(t, err, want)
 	switch msg := l.message; {
 	case want != nil && !errors.Is(want, leaseq.ErrCancelled):
@@ -312,7 +312,10 @@ func (m *machine) endAnyLease(t *rapid.T) {
 		}
 	case "snooze":
 		got, effect = m.queue.Snooze(ctx, l.Receipt, d), func() {
-			msg.refundAttempt()
+			if msg.refundAttempt(); msg.lapsed {
+				msg.suspectSnoozes++
+				msg.lapsed = msg.suspectSnoozes < 3
+			}
 			m.postpone(msg, d, &m.totals.Snoozed)
 		}
 	case "release":
@@ -397,6 +400,10 @@ func (m *machine) reopen(t *rapid.T) {
 		m.dropped.Store(0)
 	} else if rapid.Bool().Draw(t, "stay closed") {
 		m.sleep(t)
+	}
+	m.followUps = int(m.totals.Received)
+	for _, msg := range m.messages {
+		msg.suspectSnoozes = 0
 	}
 	m.open(t)
 }

@@ -75,8 +75,14 @@ func (s *spec) finish(c *call, err error, entries ...outcomeEntry) {
 
 // begin starts c.
 func (s *spec) begin(c *call) {
-	need, notLeased := s.roomFor(c), len(s.messages)-len(s.in(leaseq.Inactive))
-	if c.kind == sending && (need == 0 || c.fromHandler && (!c.failIfFull || notLeased+need <= s.cfg.MaxMessages)) { // these do not wait
+	for i := range c.batch {
+		if d := &c.batch[i]; d.delay == nil && d.at == nil { // the queue's delay is read at the call, and not when there is room
+			d.delay = new(time.Duration)
+			*d.delay = s.cfg.Delay
+		}
+	}
+	need := s.roomFor(c)
+	if c.kind == sending && (need == 0 || c.fromHandler && s.admitsHandler(c, need)) { // these do not wait
 		s.finish(c, nil, s.store(c)...)
 		return
 	}
@@ -90,6 +96,20 @@ func (s *spec) begin(c *call) {
 	}
 	s.calls = append(s.calls, c)
 	s.serve()
+}
+
+// admitsHandler reports whether a handler's send is stored at once.
+func (s *spec) admitsHandler(c *call, need int) bool {
+	room, leased := s.cfg.MaxMessages-len(s.messages), len(s.in(leaseq.Inactive))
+	if s.cfg.MaxMessages == 0 || need <= room && len(s.blocked(sending)) == 0 {
+		return true
+	}
+	s.followUps = min(s.followUps, leased)
+	if c.failIfFull && need > max(room+leased, s.followUps) {
+		return false
+	}
+	s.followUps = max(0, s.followUps-need)
+	return true
 }
 
 // serve ends every call that should end now.
@@ -151,13 +171,10 @@ func (s *spec) store(c *call) (entries []outcomeEntry) {
 		m.EnqueueTime, m.FirstDequeueTime = s.now, s.now
 		s.messages = append(s.messages, m)
 		s.totals.Sent++
-		switch {
-		case d.at != nil:
+		if d.at != nil {
 			s.schedule(m, *d.at, true)
-		case d.delay != nil:
+		} else {
 			s.schedule(m, s.now.Add(*d.delay), false)
-		default:
-			s.schedule(m, s.now.Add(s.cfg.Delay), false)
 		}
 		entry := outcomeEntry{message: m}
 		if m.visible.After(s.now) {
@@ -180,6 +197,7 @@ func (s *spec) deliver(c *call) (entries []outcomeEntry) {
 		}
 		m.State, m.visible, m.holdsCoalesceKey = leaseq.Inactive, s.now.Add(c.visibility), false
 		s.totals.Received++
+		s.followUps++
 		entries = append(entries, outcomeEntry{message: m, then: m.Message, lease: s.newLease(m)})
 	}
 	return entries

@@ -19,6 +19,7 @@ type spec struct {
 	cancelled []*message // gone, but still leased
 	lingering []*message // gone or Dead, but their dedup keys are still taken
 	totals    leaseq.Totals
+	followUps int     // one for each lease, less those that handlers have used on a full queue
 	calls     []*call // blocked, in order of arrival
 }
 
@@ -35,6 +36,7 @@ type message struct {
 	retrying         bool
 	ages             bool // its retention is running
 	lapsed           bool
+	suspectSnoozes   int
 	holdsDedupKey    bool
 	holdsCoalesceKey bool
 }
@@ -54,8 +56,8 @@ func filter(list []*message, keep func(*message) bool) []*message {
 	return slices.DeleteFunc(slices.Clone(list), func(m *message) bool { return !keep(m) })
 }
 
-// refusal returns the error for a call with l, or nil if l is good.
-func (s *spec) refusal(l *lease) error {
+// receiptError returns the error for a call with l, or nil if l is good.
+func (s *spec) receiptError(l *lease) error {
 	switch m := l.message; {
 	case m.lease != l || !s.now.Before(m.visible):
 		return leaseq.ErrStaleReceipt
@@ -266,6 +268,7 @@ func (s *spec) nextChange() (at time.Time, change func()) {
 
 func (s *spec) lapse(m *message) {
 	s.totals.Lapsed++
+	m.suspectSnoozes = 0
 	if m.LastError, m.lapsed = lapsedError, true; s.isLastAttempt(m.DequeueCount) {
 		s.bury(m, lapsedDeadReason)
 	} else {

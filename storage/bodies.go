@@ -1,0 +1,85 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
+
+// Codec converts bodies of type T. It has the methods of codec.Codec.
+type Codec[T any] interface {
+	Encode(body T) ([]byte, error)
+	Decode(data []byte) (T, error)
+}
+
+// MaxBodySize is the most bytes in an encoded body.
+const MaxBodySize = 128 << 20
+
+// Encode returns the stored form of a body. It decodes that too, so that a body which could
+// never be delivered fails its send. The codec shares no memory with the result, and its panics become errors.
+func (j *Journal[T]) Encode(body T) (data []byte, err error) {
+	defer catchCodecPanic(&err)
+	if data, err = j.codec.Encode(body); err != nil {
+		return nil, err
+	}
+	if len(data) > MaxBodySize {
+		return nil, fmt.Errorf("it encodes to %d bytes; the limit is %d", len(data), MaxBodySize)
+	}
+	data = bytes.Clone(data)
+	if _, err = j.decode(append([]byte{}, data...)); err != nil {
+		return nil, fmt.Errorf("it encodes, but does not decode again: %w", err)
+	}
+	return data, nil
+}
+
+func (j *Journal[T]) decode(data []byte) (body T, err error) {
+	defer catchCodecPanic(&err)
+	return j.codec.Decode(data)
+}
+
+func catchCodecPanic(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("the codec panicked: %v", p)
+	}
+}
+
+// ReadBody returns a message's body, decoded afresh. If the codec refuses it, data is its stored
+// form. found is false if the message has gone meanwhile. The caller must not hold the queue's lock.
+func (j *Journal[T]) ReadBody(seq uint64) (body T, data []byte, found bool, err error) {
+	if data, found = j.uncommittedBody(seq); !found {
+		if data, err = j.engine.ReadBody(seq); err != nil {
+			return body, nil, !errors.Is(err, ErrNoBody), err
+		}
+	}
+	if body, err = j.decode(data); err != nil {
+		err = fmt.Errorf("%w: %w", ErrUnreadableBody, err)
+	}
+	return body, data, true, err
+}
+
+// uncommittedBody returns a copy of a body that the engine may not have yet.
+func (j *Journal[T]) uncommittedBody(seq uint64) (data []byte, found bool) {
+	if seq < j.committedSeqs.Load() {
+		return nil, false
+	}
+	j.state.Lock()
+	data, found = j.bodies.get(seq)
+	if writing := j.writing.Load(); !found && writing != nil {
+		data, found = writing.get(seq)
+	}
+	j.state.Unlock()
+	return append([]byte{}, data...), found
+}
+
+// newBodies is the encoded bodies of consecutive messages.
+type newBodies struct {
+	firstSeq uint64
+	data     [][]byte
+}
+
+func (b *newBodies) get(seq uint64) (data []byte, found bool) {
+	if seq < b.firstSeq || seq-b.firstSeq >= uint64(len(b.data)) {
+		return nil, false
+	}
+	return b.data[seq-b.firstSeq], true
+}
