@@ -70,7 +70,7 @@ func (c *queueClock) resumeAt(now instant) {
 // read returns the queue time, and needs no lock. A mock can make it run backwards.
 func (c *queueClock) read() instant {
 	if c.isReal {
-		return c.startsAt + instant(time.Since(c.start))
+		return instant(time.Since(c.firstOrigin))
 	}
 	return min(c.startsAt.Add(c.source.Since(c.start)), never-1)
 }
@@ -135,7 +135,7 @@ func (c *queueClock) checkWall() {
 func (c *queueClock) readBoth() (reading instant, wall time.Time) {
 	if c.isReal {
 		wall = time.Now()
-		return c.startsAt + instant(wall.Sub(c.start)), wall
+		return instant(wall.Sub(c.firstOrigin)), wall
 	}
 	for range readTries {
 		before := c.read()

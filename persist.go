@@ -1,6 +1,8 @@
 package leaseq
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -43,8 +45,11 @@ func (q *Queue[T]) Storage() storage.Engine {
 	return q.journal.Engine()
 }
 
-// reserve sets room aside on the disk for a batch, until release is called.
-func (q *Queue[T]) reserve(batch []unsent[T]) (release func(), err error) {
+// reserveAndSend is send, after it has set room aside on the disk if the queue is durable.
+func (q *Queue[T]) reserveAndSend(ctx context.Context, batch []unsent[T], sent []Sent) error {
+	if q.journal == nil {
+		return q.send(ctx, batch, sent)
+	}
 	const attributeOverhead = 8 // bytes
 	sizes := make([]storage.Size, len(batch))
 	for i := range batch {
@@ -54,10 +59,30 @@ func (q *Queue[T]) reserve(batch []unsent[T]) (release func(), err error) {
 			sizes[i].Bytes += len(name) + len(value) + attributeOverhead
 		}
 	}
-	if release, err = q.journal.Engine().Reserve(sizes); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDiskFull, err)
+	release, err := q.journal.Engine().Reserve(sizes)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrDiskFull, err)
 	}
-	return release, nil
+	defer release()
+	return q.send(ctx, batch, sent)
+}
+
+// handOverStored reads the bodies of deliveries. It returns those that have one, and an error for each that cannot be read.
+func (q *Queue[T]) handOverStored(deliveries []Delivery[T]) ([]Delivery[T], error) {
+	var unreadable []error
+	kept := deliveries[:0]
+	for i := range deliveries {
+		switch d := &deliveries[i]; {
+		case !q.handOver(&d.Message):
+		case d.DecodeError != nil:
+			d.DecodeError.Lease = d.Lease
+			unreadable = append(unreadable, d.DecodeError)
+		default:
+			kept = append(kept, *d)
+		}
+	}
+	clear(deliveries[len(kept):])
+	return kept, errors.Join(unreadable...)
 }
 
 // readBody fills in m's Body, or else its DecodeError. It returns false if the message has gone since it was described.

@@ -57,10 +57,15 @@ func (q *Queue[T]) Send(ctx context.Context, body T, opts ...SendOption) (sent S
 	}
 	var one [1]unsent[T]
 	one[0].body = body
-	if err = q.prepare(&one[0], opts, q.config.Load()); err == nil {
-		if err = q.send(ctx, one[:], unsafe.Slice(&sent, 1)); err != nil {
-			sent = Sent{}
-		}
+	switch err = q.prepare(&one[0], opts, q.config.Load()); {
+	case err != nil:
+	case q.journal == nil:
+		err = q.send(ctx, one[:], unsafe.Slice(&sent, 1))
+	default:
+		err = q.reserveAndSend(ctx, one[:], unsafe.Slice(&sent, 1))
+	}
+	if err != nil {
+		sent = Sent{}
 	}
 	return sent, err
 }
@@ -84,20 +89,13 @@ func (q *Queue[T]) SendBatch(ctx context.Context, msgs []Outgoing[T]) ([]Sent, e
 		return nil, err
 	}
 	sent := make([]Sent, len(msgs))
-	if err := q.send(ctx, batch, sent); err != nil {
+	if err := q.reserveAndSend(ctx, batch, sent); err != nil {
 		return nil, err
 	}
 	return sent, nil
 }
 
 func (q *Queue[T]) send(ctx context.Context, batch []unsent[T], sent []Sent) error {
-	if q.journal != nil {
-		release, err := q.reserve(batch)
-		if err != nil {
-			return err
-		}
-		defer release()
-	}
 	if err := q.lock(); err != nil {
 		return err
 	}
@@ -161,27 +159,16 @@ func (q *Queue[T]) receive(ctx context.Context, out []Delivery[T], n int, opts [
 	if err != nil {
 		return nil, err
 	}
-	var unreadable []error
-	kept := 0
-	for i := range out {
-		switch d := &out[i]; {
-		case !q.handOver(&d.Message):
-		case d.DecodeError != nil:
-			d.DecodeError.Lease = d.Lease
-			unreadable = append(unreadable, d.DecodeError)
-		default:
-			if kept++; kept <= i {
-				out[kept-1] = *d
-			}
+	if q.journal == nil {
+		for i := range out {
+			q.handOver(&out[i].Message)
 		}
-	}
-	if kept == len(out) {
 		return out, nil
 	}
-	if clear(out[kept:]); kept+len(unreadable) == 0 { // they were purged, or expired, before their bodies were read
-		return q.receive(ctx, out[:0], n, opts)
+	if out, err = q.handOverStored(out); len(out) == 0 && err == nil { // they were purged, or expired, before their bodies were read
+		return q.receive(ctx, out, n, opts)
 	}
-	return out[:kept], errors.Join(unreadable...)
+	return out, err
 }
 
 // deliverLocked leases up to n messages into out, which must be empty and zeroed.

@@ -270,7 +270,7 @@ func (s *store[T]) setPaused(paused bool) {
 	s.changes.TouchHeader()
 }
 
-// add stores a message that comes due at d, and returns its seq.
+// add stores a message that comes due at d, and returns its seq. token is 0 unless d is ahead.
 func (s *store[T]) add(body *T, priority uint8, l *labels, d deadline, token uint64) uint64 {
 	seq := s.nextSeq
 	s.nextSeq++
@@ -283,7 +283,12 @@ func (s *store[T]) add(body *T, priority uint8, l *labels, d deadline, token uin
 		s.holdKeys(m)
 		s.joinGroup(m)
 	}
-	s.schedule(m, d)
+	if m.extras == nil && token == 0 { // it is plain and not delayed, which is the common case
+		m.due, m.visible = s.now, s.now
+		s.move(m, active)
+	} else {
+		s.schedule(m, d)
+	}
 	s.emit(EventSent, m)
 	return seq
 }

@@ -90,6 +90,20 @@ func (c *contents) readMessage(m *storage.Message, seq uint64, at logfile.Locati
 	return c.read(messageTable, seq, at, func(f *fields) { *m = f.message(seq) })
 }
 
+// readMetadata is readMessage without the body. It spares Open from reading a large one a second time.
+func (c *contents) readMetadata(m *storage.Message, seq uint64, at logfile.Location) error {
+	const usuallyEnough = 4 << 10
+	if at.Size > 2*usuallyEnough && !at.Damaged {
+		prefix, err := c.Prefix(messageTable, at, usuallyEnough)
+		f := fields{rest: prefix}
+		if *m = f.message(seq); err == nil && !f.malformed {
+			return nil
+		}
+	}
+	_, err := c.readMessage(m, seq, at)
+	return err
+}
+
 // readStatus brings m's status up to date. It leaves m as it is if that fails.
 func (c *contents) readStatus(m *storage.Message) (err error) {
 	if at, changed := c.Get(statusTable, m.Seq); changed {
@@ -116,7 +130,7 @@ func (c *contents) load(l storage.Loader) error {
 	}
 	var m storage.Message
 	for seq, at := range c.All(messageTable) {
-		_, err := c.readMessage(&m, seq, at)
+		err := c.readMetadata(&m, seq, at)
 		if err == nil {
 			err = c.readStatus(&m)
 		}

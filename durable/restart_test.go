@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -453,5 +454,17 @@ func TestEachDeliveryGetsTheBodyAsItWasSent(t *testing.T) {
 			t.Errorf("Get gave %v", listed)
 		}
 		check(q.Retry(ctx, d.Receipt, 0, "it failed"))
+	}
+}
+
+func TestAMessageWithMoreAttributesThanBodyReopensWhole(t *testing.T) {
+	path, attributes := newPath(t), map[string]string{}
+	for i := range 50 {
+		attributes[fmt.Sprint(i)] = strings.Repeat("v", 4096)
+	}
+	q := mustOpen(t, path, leaseq.Config{})
+	must(q.Send(t.Context(), "body", leaseq.WithAttributes(attributes)))
+	if m := must(mustOpen(t, crashCopy(t, path), leaseq.Config{}).Peek(t.Context())); m.Body != "body" || !maps.Equal(m.Attributes, attributes) {
+		t.Errorf("it has the body %q and %d attributes", m.Body, len(m.Attributes))
 	}
 }

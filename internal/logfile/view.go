@@ -26,6 +26,12 @@ func (v *View) Value(t Table, at Location) ([]byte, error) {
 	return value, err
 }
 
+// Prefix returns the start of a value without checking it, for a caller that has just scanned the file.
+// It is good until the next call for that table.
+func (v *View) Prefix(t Table, at Location, size int) ([]byte, error) {
+	return v.windows[t].read(v.Source, at.Offset, size, size)
+}
+
 // window is a buffer over a ReaderAt.
 type window struct {
 	offset int64
