@@ -75,3 +75,14 @@ func TestAHandlersSendToItsOwnQueueNeverWaits(t *testing.T) {
 		producer.wantDone(t, nil)
 	})
 }
+
+func TestFailIfFullBoundsTheFollowUpsOfAJobThatKeepsFailing(t *testing.T) {
+	q := newQueue(t, leaseq.Config{MaxMessages: 4})
+	fill(t, q, 4)
+	for range 100 {
+		d := receive(q)
+		_, _ = q.Send(leaseq.HandlerContext(ctx, d.ID), "follow-up", leaseq.FailIfFull())
+		check(t, q.Retry(ctx, d.Receipt, 0, "it failed after its send"))
+	}
+	wantCounts(t, q, 8, 0, 0, 0)
+}

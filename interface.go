@@ -77,7 +77,7 @@ var _ interface {
 // A send with this context to the message's own queue never waits for room, because only the
 // handlers could make any. It takes the queue over MaxMessages instead. With [FailIfFull] it
 // needs room, but leased messages take none, it goes ahead of waiting senders, and each lease is
-// good for one such send in any case.
+// good for one such send as long as the queue stays within twice MaxMessages.
 //
 // If parent is the result of an earlier call for the same queue, it is returned as it is.
 func HandlerContext(parent context.Context, id ID) context.Context {

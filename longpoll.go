@@ -259,12 +259,13 @@ func (q *Queue[T]) sendWhenFull(ctx context.Context, batch []unsent[T], sent []S
 // admitHandlerLocked decides on a handler's send to a full queue. It never waits, because only handlers can make room.
 //
 // With failIfFull, leased messages take no room. A job that fails after its send leaves the queue over
-// its capacity even so, and then no job could finish. So each lease is also good for one follow-up.
+// its capacity even so, and then no job could finish. So each lease is also good for one follow-up,
+// up to twice the capacity.
 func (q *Queue[T]) admitHandlerLocked(need, room int, failIfFull bool) bool {
 	leased, received := q.store.count(inactive), q.store.total(EventReceived)
 	q.followUps = int(min(uint64(q.followUps)+received-q.followUpsAsOf, uint64(leased)))
 	q.followUpsAsOf = received
-	if failIfFull && need > max(room+leased, q.followUps) {
+	if failIfFull && need > max(room+leased, min(q.followUps, room+q.config.Load().MaxMessages)) {
 		return false
 	}
 	q.followUps = max(0, q.followUps-need)

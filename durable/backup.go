@@ -49,11 +49,12 @@ func Backup[T any](ctx context.Context, q *leaseq.Queue[T], path string) error {
 
 // source is what a copy is made from.
 type source interface {
-	// copyTo passes each message and then each key to w, and returns the header.
+	// copyTo passes each message and then each key to w, and returns the final header.
 	copyTo(w *copyWriter) (storage.Header, error)
 }
 
 func (c *contents) copyTo(w *copyWriter) (storage.Header, error) {
+	w.changes.Header = c.header
 	var m storage.Message
 	for seq, at := range c.All(messageTable) {
 		body, err := c.readMessage(&m, seq, at)
@@ -177,6 +178,6 @@ func (w *copyWriter) commit() error {
 	if err := cmp.Or(w.ctx.Err(), w.engine.Commit(&w.changes)); err != nil {
 		return err
 	}
-	w.changes, w.size = storage.ChangeSet{Added: w.changes.Added[:0]}, 0
+	w.changes, w.size = storage.ChangeSet{Header: w.changes.Header, Added: w.changes.Added[:0]}, 0
 	return w.engine.log.Reserve(0) // which allocates the room that the messages keep spare
 }

@@ -67,6 +67,24 @@ func (p page) count() int {
 	return min(int(native.Uint16(p.data[10:])), (len(p.data)-pageHeaderSize)/elementSize)
 }
 
+// mendHeader works out the page's kind and count from its first element, and reports whether
+// the header said otherwise. The first key lies right after the elements, and a leaf's element begins with its flags.
+func (p page) mendHeader(id uint64) (mended bool) {
+	first := p.data[pageHeaderSize:]
+	kind, keyOffset := uint16(leafPage), native.Uint32(first[4:])
+	if word := native.Uint32(first); word > bucketFlag {
+		kind, keyOffset = branchPage, word
+	}
+	count := uint16(keyOffset / elementSize)
+	kindIsWrong, countIsWrong := p.kind() != kind, p.count() != int(count)
+	if kindIsWrong != countIsWrong && keyOffset > 0 { // if both differ, it is the element that is wrong
+		native.PutUint16(p.data[8:], kind)
+		native.PutUint16(p.data[10:], max(count, uint16(p.count())))
+		return true
+	}
+	return p.id() != id
+}
+
 type element struct {
 	key      []byte
 	value    page   // in a leaf; it is a real page only in an inline bucket
@@ -92,10 +110,12 @@ func (p page) element(i int) (e element) {
 	return e
 }
 
+const preamblePageSize, preamblePages = 1024, 3
+
 // preamble returns the first bytes of a file of version 2. They are a tiny bbolt database whose header
 // gives that version, so that the first release says why it cannot open the file.
 func preamble() []byte {
-	const pageSize, rootID = 1024, 2
+	const pageSize, rootID = preamblePageSize, preamblePages - 1
 	pageHeader := func(id uint64, kind, count uint16) []byte {
 		return native.AppendUint32(native.AppendUint16(native.AppendUint16(native.AppendUint64(nil, id), kind), count), 0)
 	}

@@ -12,9 +12,10 @@ import (
 type contents struct {
 	*logfile.View
 
-	version int
-	header  storage.Header // zero if the queue has never committed
-	damage  []string       // apart from the records whose Location says that they are damaged
+	version      int
+	header       storage.Header // zero if the queue has never committed
+	damage       []string       // apart from the records whose Location says that they are damaged
+	totalsAreOld bool           // the last header is lost, and header is an earlier one
 
 	device  logfile.Device
 	scanned *logfile.Scanned // nil for version 1
@@ -29,7 +30,7 @@ func readContents(dev logfile.Device) (*contents, error) {
 		return nil, err
 	}
 	c := contentsOf(&scanned.View)
-	c.damage, c.device, c.scanned = append(scanned.Damage, c.damage...), dev, scanned
+	c.damage, c.totalsAreOld, c.device, c.scanned = append(scanned.Damage, c.damage...), scanned.RootIsOld, dev, scanned
 	return c, nil
 }
 

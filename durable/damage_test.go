@@ -237,6 +237,31 @@ func TestSalvageFindsTheMessagesUnderALostBranchOfVersion1(t *testing.T) {
 	}
 }
 
+func TestSalvageFindsAllOfVersion1WithoutItsMetaPages(t *testing.T) {
+	data, path := must(os.ReadFile("testdata/v1.db")), newPath(t)
+	clear(data[:2*blockSize])
+	check(os.WriteFile(path, data, 0o600))
+	wantRefusal(t, path, ErrDamaged, "both meta pages")
+	if report := must(Salvage(path, newPath(t))); report.Messages != must(Check("testdata/v1.db")).Messages || report.Missing+report.Revived > 0 {
+		t.Errorf("the report is\n%v", report)
+	}
+}
+
+func TestTheReportOnATruncatedFileDoesNotUnderstateTheLoss(t *testing.T) {
+	ctx, path, backup := t.Context(), newPath(t), newPath(t)
+	q := mustOpen(t, path, bulkConfig)
+	for range 300 {
+		must(q.SendBatch(ctx, batchOf(100, smallBody)))
+	}
+	check(errors.Join(Backup(ctx, q, backup), q.Close()))
+	for _, path := range []string{path, backup} {
+		check(os.Truncate(path, 2<<20))
+		if report := must(Salvage(path, newPath(t))); report.Messages < 10_000 || report.Revived > 0 || !strings.Contains(report.String(), "or more; the total is unknown") {
+			t.Errorf("the report is\n%v", report)
+		}
+	}
+}
+
 func TestATruncatedFileIsRefusedWhetherOrNotItWasClosed(t *testing.T) {
 	path := newPath(t)
 	q := mustOpen(t, path, bulkConfig)

@@ -19,6 +19,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
 	"github.com/leaseq/leaseq"
@@ -54,7 +55,9 @@ const shortLockWait = 250 * time.Millisecond
 //
 // cfg applies to what is restored as [leaseq.Queue.Reconfigure] would apply it, so lower limits drop
 // nothing. With the zero Config, nothing is written until a call changes the queue, so it is safe for
-// just looking. OnEvent is not called before the queue's first call, which catches up on the time spent closed.
+// just looking. The exception is a file from the first release, which Open always upgrades; [Check] does not.
+//
+// OnEvent is not called before the queue's first call, which catches up on the time spent closed.
 func Open[T any](path string, c codec.Codec[T], cfg leaseq.Config) (*leaseq.Queue[T], error) {
 	return open(lockBriefly, path, c, cfg, unwrapped)
 }
@@ -88,6 +91,9 @@ func open[T any](lock func(*file) error, path string, c codec.Codec[T], cfg leas
 			return q, nil
 		}
 		_ = e.Close() // its error would only repeat err
+	}
+	if errors.Is(err, syscall.ENOSPC) {
+		err = fmt.Errorf("%w: %w", leaseq.ErrDiskFull, err)
 	}
 	return nil, fmt.Errorf("durable: open %s: %w", path, explainDamage(err))
 }

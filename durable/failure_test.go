@@ -174,7 +174,7 @@ func TestAFileThatIsRemovedReplacedOrCutShortWhileOpenFailsTheQueue(t *testing.T
 		send(t.Context(), q, "acknowledged")
 		saved := must(os.ReadFile(path))
 		check(sabotage(path))
-		_, err := q.Send(t.Context(), "nowhere to go")
+		_, err := q.Send(t.Context(), strings.Repeat("x", 60_000)) // for which the file must grow
 		if !errors.Is(err, leaseq.ErrStorage) || !strings.Contains(err.Error(), name) || !errors.Is(q.Close(), leaseq.ErrStorage) {
 			t.Errorf("%s: Send gave %v", name, err)
 		}

@@ -28,9 +28,13 @@ type file struct {
 	*os.File
 
 	size int64 // as this process has left it
+	lost error // set for good once the file is found to be removed or cut short
 }
 
 func (f *file) WriteAt(p []byte, offset int64) (int, error) {
+	if offset+int64(len(p)) >= f.size { // this write would hide a truncation
+		f.inspect()
+	}
 	n, err := f.File.WriteAt(p, offset)
 	if n > 0 {
 		f.size = max(f.size, offset+int64(n))
@@ -39,6 +43,7 @@ func (f *file) WriteAt(p []byte, offset int64) (int, error) {
 }
 
 func (f *file) Truncate(size int64) error {
+	f.inspect()
 	err := f.File.Truncate(size)
 	if err == nil {
 		f.size = size
@@ -52,15 +57,19 @@ func (f *file) Sync() error {
 	if err := disk.SyncData(f.File); err != nil {
 		return err
 	}
+	f.inspect()
+	return f.lost
+}
+
+func (f *file) inspect() {
 	switch size, removed, err := disk.Inspect(f.File); {
 	case err != nil:
-		return err
+		f.lost = err
 	case removed:
-		return fmt.Errorf("%s was removed or replaced while it was open", f.Name())
+		f.lost = fmt.Errorf("%s was removed or replaced while it was open", f.Name())
 	case size < f.size:
-		return fmt.Errorf("%s was truncated while it was open", f.Name())
+		f.lost = fmt.Errorf("%s was truncated while it was open", f.Name())
 	}
-	return nil
 }
 
 func lockBriefly(f *file) error { return lockWithin(f, disk.Exclusive) }

@@ -21,11 +21,12 @@ type Report struct {
 	// It is zero for a file of format version 1, which does not record it.
 	Config leaseq.Config
 
-	Messages int         // intact messages
-	Lost     []leaseq.ID // messages that cannot be read
-	Missing  int         // further messages that the queue's totals show to be lost, and whose IDs are unknown
-	Revived  int         // how many of the intact messages had been deleted, by those totals
-	Damage   []string    // what is wrong with the file, apart from the lost messages; empty if nothing is
+	Messages  int         // intact messages
+	Lost      []leaseq.ID // messages that cannot be read
+	Missing   int         // further messages that the queue's totals show to be lost, and whose IDs are unknown
+	Revived   int         // how many of the intact messages had been deleted, by those totals
+	Uncertain bool        // the queue's last totals are lost, so more messages may be lost than the report knows of
+	Damage    []string    // what is wrong with the file, apart from the lost messages; empty if nothing is
 }
 
 // Damaged reports whether anything is wrong with the file.
@@ -34,7 +35,11 @@ func (r Report) Damaged() bool { return len(r.Lost)+r.Missing+r.Revived+len(r.Da
 // String returns the report as lines for a person to read.
 func (r Report) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "format version: %d\nintact messages: %d\nlost messages: %d\n", r.Version, r.Messages, len(r.Lost)+r.Missing)
+	fmt.Fprintf(&text, "format version: %d\nintact messages: %d\nlost messages: %d", r.Version, r.Messages, len(r.Lost)+r.Missing)
+	if r.Uncertain {
+		text.WriteString(" or more; the total is unknown")
+	}
+	text.WriteByte('\n')
 	for _, id := range r.Lost {
 		fmt.Fprintf(&text, "lost: %s\n", id)
 	}
@@ -113,6 +118,7 @@ type salvager struct {
 func newSalvager(c *contents) (*salvager, error) {
 	s := &salvager{contents: c, firstDamage: c.firstDamage(), hasHead: map[string]bool{}, holdsKey: map[uint64]bool{}}
 	s.report = Report{Version: c.version, Config: configOf(&c.header.Config), Damage: c.damage}
+	s.report.Uncertain = s.firstDamage != nil && (c.totalsAreOld || c.header.QueueID == 0)
 	if s.firstDamage == nil {
 		if s.firstDamage = c.validate(); s.firstDamage != nil {
 			if !errors.Is(s.firstDamage, storage.ErrInvalid) && !errors.Is(s.firstDamage, ErrDamaged) {
@@ -134,19 +140,27 @@ func configOf(c *storage.Config) leaseq.Config {
 // copyTo fills in the report. With a nil w it does only that.
 func (s *salvager) copyTo(w *copyWriter) (h storage.Header, err error) {
 	c := s.contents
+	if w != nil {
+		w.changes.Header = c.header
+	}
 	var m storage.Message
 	for seq, at := range c.All(messageTable) {
 		body, err := c.readMessage(&m, seq, at)
 		if err == nil && c.readStatus(&m) != nil {
 			s.report.Damage = append(s.report.Damage, c.describeLoss(statusTable, seq))
 		}
-		if err != nil || m.Check() != nil {
+		switch {
+		case err == nil && m.Check() == nil:
+			if s.mend(&m) && w != nil {
+				if err := w.addMessage(&m, body); err != nil {
+					return h, err
+				}
+			}
+		case c.header.QueueID == 0:
+			s.report.Missing++
+		default:
 			id, _ := leaseq.ParseID(c.idText(seq)) // it is hex digits
 			s.report.Lost = append(s.report.Lost, id)
-		} else if s.mend(&m) && w != nil {
-			if err := w.addMessage(&m, body); err != nil {
-				return h, err
-			}
 		}
 	}
 	for seq, at := range c.All(keyTable) {
@@ -159,7 +173,10 @@ func (s *salvager) copyTo(w *copyWriter) (h storage.Header, err error) {
 			}
 		}
 	}
-	return s.mendHeader(), nil
+	if h = s.mendHeader(); s.firstDamage != nil && !s.report.Damaged() {
+		s.report.Damage = []string{s.firstDamage.Error()}
+	}
+	return h, nil
 }
 
 // mend counts a message and reports whether to keep it. In a damaged file a group may have lost its
@@ -201,7 +218,7 @@ func (s *salvager) mendHeader() storage.Header {
 	}
 	if h.QueueID == 0 { // no header is left, so no downtime can be counted
 		h = storage.Header{QueueID: rand.Uint64() | 1, Time: s.lastEvent, ClockOffset: time.Now().UnixNano() - s.lastEvent}
-		h.Totals.Sent = uint64(r.Messages + len(r.Lost))
+		h.Totals.Sent = uint64(r.Messages + r.Missing)
 	}
 	h.NextSeq = max(h.NextSeq, s.lastSeq+1)
 	if lost := int(h.Totals.Stored()) - r.Messages; lost >= 0 {
@@ -209,7 +226,9 @@ func (s *salvager) mendHeader() storage.Header {
 		r.Missing = max(0, lost-len(r.Lost))
 	} else {
 		h.Totals.Sent += uint64(-lost)
-		r.Revived = -lost
+		if !r.Uncertain { // otherwise they may have been sent later
+			r.Revived = -lost
+		}
 	}
 	return h
 }

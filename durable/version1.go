@@ -61,16 +61,25 @@ func readVersion1(dev logfile.Device) (*contents, error) {
 	switch {
 	case size == 0:
 		return nil, damaged("it is empty")
-	case !current.valid() && current.Magic != boltMagic && other.Magic != boltMagic:
-		return nil, ErrNotQueue
-	case !current.valid():
+	case current.valid() && current.PageSize == preamblePageSize && current.Pages == preamblePages && size != preamblePages*preamblePageSize:
+		return nil, damaged("it is truncated, or overwritten") // only the preamble of version 2 is left
+	case current.valid():
+	case findRoot(dev, size, &current):
+		r := walkVersion1(dev, size, current)
+		r.noteDamage("both meta pages are invalid")
+		r.adoptOrphans()
+		return r.contents, nil
+	case current.Magic == boltMagic || other.Magic == boltMagic:
 		return nil, damaged("it is truncated, or both meta pages are invalid")
+	default:
+		return nil, ErrNotQueue
 	}
 
 	r := walkVersion1(dev, size, current)
 	if !r.hasHeader && len(r.damage) > 0 && other.valid() { // bbolt keeps the pages of the commit before
 		current, r = other, walkVersion1(dev, size, other)
 		r.noteDamage("the last commit is unreadable")
+		r.totalsAreOld = true
 	}
 	// An invalid meta that still bears the previous number is either the previous one,
 	// or a write that never finished. The exception is damage to the number itself.
@@ -94,6 +103,24 @@ func readVersion1(dev logfile.Device) (*contents, error) {
 	return r.contents, nil
 }
 
+// findRoot looks for the page with the latest header, and makes m point to it.
+func findRoot(dev logfile.Device, size int64, m *meta) (found bool) {
+	pages := meta{PageSize: version1PageSize, Pages: uint64(size / version1PageSize)}
+	r := walkVersion1(dev, size, pages)
+	for id := range pages.Pages {
+		if p, ok := r.readPage(id); ok && p.kind() == leafPage && p.count() == len(tableBuckets)+1 && string(p.element(1).key) == headerBucket {
+			r.hasHeader = false
+			if r.walkBucket(p.element(1), r.readHeader); r.hasHeader && r.txID >= pages.TxID {
+				pages.Root, pages.TxID, found = id, r.txID, true
+			}
+		}
+	}
+	if found {
+		*m = pages
+	}
+	return found
+}
+
 func walkVersion1(dev logfile.Device, size int64, m meta) *version1Reader {
 	r := &version1Reader{pageSize: int64(m.PageSize)}
 	r.contents = &contents{View: &logfile.View{Index: new(logfile.Index), Source: dev}, version: 1, device: dev}
@@ -110,20 +137,22 @@ func walkVersion1(dev logfile.Device, size int64, m meta) *version1Reader {
 			if r.walkBucket(bucket, r.readHeader); !r.hasHeader {
 				r.noteDamage("the header is missing, or fails its checksum")
 			}
-		} else if r.hasHeader || r.Len(keyTable) > 0 {
-			r.noteDamage("it has an unknown bucket")
 		}
 	})
+	if r.hasHeader && r.Len(messageTable) == 0 && r.header.Totals.Stored() > 0 {
+		r.noteDamage("the messages' bucket is missing")
+		r.lost = append(r.lost, everySeq)
+	}
 	return r
 }
 
-// readPage returns a branch or a leaf, with the pages that continue it, unless it has been read before.
+// readPage returns a page with those that continue it, unless it has been read before or is nothing like one.
 func (r *version1Reader) readPage(id uint64) (p page, ok bool) {
 	if id < 2 || id >= uint64(len(r.claimed)) || r.claimed[id] {
 		return p, false
 	}
 	p = page{make([]byte, r.pageSize), int64(id) * r.pageSize}
-	if _, err := r.device.ReadAt(p.data, p.offset); err != nil || p.id() != id || p.kind() != branchPage && p.kind() != leafPage {
+	if _, err := r.device.ReadAt(p.data, p.offset); err != nil || p.id() != id && p.kind() != branchPage && p.kind() != leafPage {
 		return p, false
 	}
 	r.claimed[id] = true
@@ -141,6 +170,9 @@ func (r *version1Reader) walk(id uint64, keys seqRange, visit func(element)) {
 		r.noteDamage("page %d is unreadable", id)
 		r.lost = append(r.lost, keys)
 		return
+	}
+	if mended := p.mendHeader(id); mended {
+		r.noteDamage("the header of page %d is wrong", id)
 	}
 	for i := range p.count() {
 		e, below := p.element(i), keys
@@ -191,15 +223,17 @@ func intactFields(e element) (fields []byte, sum uint32, ok bool) {
 // addRecord indexes a record. One of more than 8,192 bytes lies in a bucket of its own, under the same key.
 // An orphan is added only if it is intact and is a message.
 func (r *version1Reader) addRecord(t logfile.Table, e element, isOrphan bool) {
-	seq, hasSeq := seqOf(e.key)
 	if outer := e; outer.isBucket {
 		lostBefore := len(r.lost)
-		r.walkBucket(outer, func(inner element) { e = inner })
+		if r.walkBucket(outer, func(inner element) { e = inner }); string(e.key) != string(outer.key) {
+			r.noteDamage("a large record is under the wrong key")
+		}
 		r.lost = r.lost[:lostBefore]
 	}
+	seq, hasSeq := seqOf(e.key)
 	value, sum, ok := intactFields(e)
 	if f := (fields{rest: value}); isOrphan {
-		if f.message(seq); !ok || f.malformed {
+		if m := f.message(seq); !ok || f.malformed || m.Check() != nil {
 			return
 		}
 	}

@@ -129,7 +129,7 @@ func (d *dataDir) List() (infos []mnsserver.QueueInfo, err error) {
 		if err != nil {
 			// The folder's name has the queue's in lower case, which is usually the same.
 			name := entry.Name()[:max(0, strings.LastIndex(entry.Name(), "-"))]
-			info = mnsserver.QueueInfo{Name: name, Err: fmt.Errorf("%s: %w", filepath.Join(folder, infoName), err)}
+			info = mnsserver.QueueInfo{Name: name, Err: fmt.Errorf("%s: %w; restore or correct that file", filepath.Join(folder, infoName), err)}
 		} else {
 			info.Err = checkMessagesExist(folder)
 		}
@@ -147,9 +147,9 @@ func (d *dataDir) List() (infos []mnsserver.QueueInfo, err error) {
 func checkMessagesExist(folder string) error {
 	switch stat, err := os.Stat(filepath.Join(folder, messagesName)); {
 	case err != nil:
-		return fmt.Errorf("its messages are missing: %w", err)
+		return fmt.Errorf("its messages are missing: %w; restore that file, or delete the queue", err)
 	case stat.Size() == 0:
-		return fmt.Errorf("%s: %w: it is empty", filepath.Join(folder, messagesName), durable.ErrDamaged)
+		return fmt.Errorf("%s: %w: it is empty; restore it, or delete the queue", filepath.Join(folder, messagesName), durable.ErrDamaged)
 	}
 	return nil
 }

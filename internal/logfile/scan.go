@@ -12,6 +12,8 @@ type Scanned struct {
 	// Damage describes the parts of the log that cannot be read, and that may matter. A record
 	// that has lost only its value is not among them: its Location says so.
 	Damage []string
+	// RootIsOld means that the end of the log is lost, so Root is from an earlier commit than the last.
+	RootIsOld bool
 
 	segments
 	live       liveSet
@@ -187,11 +189,12 @@ func (s *scanner) replayConfirmed() {
 	for ; n < len(s.pending) && s.pending[n].offset < s.confirmed; n++ {
 		switch f := &s.pending[n]; f.kind {
 		case 0:
-			s.gaps = append(s.gaps, *f)
+			s.gaps, s.RootIsOld = append(s.gaps, *f), true
 		case kindCommit:
 			if s.rootLost = len(f.value) < 8; !s.rootLost {
 				s.start, s.Root, s.lastBegin = int64(le.Uint64(f.value)), f.value[8:], int64(f.key)
 			}
+			s.RootIsOld = s.rootLost
 		case kindManifest:
 			if len(s.gaps) > 0 && !f.damaged {
 				s.reconcile(f)

@@ -105,7 +105,7 @@ func (s *spec) admitsHandler(c *call, need int) bool {
 		return true
 	}
 	s.followUps = min(s.followUps, leased)
-	if c.failIfFull && need > max(room+leased, s.followUps) {
+	if c.failIfFull && need > max(room+leased, min(s.followUps, room+s.cfg.MaxMessages)) {
 		return false
 	}
 	s.followUps = max(0, s.followUps-need)
