@@ -21,7 +21,8 @@ import (
 // every change whose call returned before Backup was called, and the queue goes on meanwhile.
 //
 // The file appears only when it is whole and synced. Backup refuses, with [fs.ErrExist], to replace
-// a file that is not empty. It needs a queue from this package.
+// a file that is not empty. If the queue's own disk is full, its calls come first, and Backup may fail with
+// [leaseq.ErrDiskFull]. It needs a queue from this package.
 func Backup[T any](ctx context.Context, q *leaseq.Queue[T], path string) error {
 	if err := checkContext(ctx); err != nil {
 		return err
@@ -40,6 +41,9 @@ func Backup[T any](ctx context.Context, q *leaseq.Queue[T], path string) error {
 	if err == nil {
 		defer release()
 		err = writeNewCopy(ctx, contentsOf(view), path)
+	}
+	if errors.Is(err, logfile.ErrSnapshotLost) {
+		err = fmt.Errorf("%w: %w", leaseq.ErrDiskFull, err)
 	}
 	if _, closed := q.Counts(ctx); err != nil { // if the queue was closed meanwhile, that is the cause
 		return fmt.Errorf("durable: back up to %s: %w", path, cmp.Or(closed, err))

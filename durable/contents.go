@@ -29,6 +29,11 @@ func readContents(dev logfile.Device) (*contents, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if !scanned.HasSuperblock { // a body in a file of version 1 can look like a label
+		if c, err := readVersion1(dev); err == nil {
+			return c, nil
+		}
+	}
 	c := contentsOf(&scanned.View)
 	c.damage, c.totalsAreOld, c.device, c.scanned = append(scanned.Damage, c.damage...), scanned.RootIsOld, dev, scanned
 	return c, nil

@@ -51,8 +51,9 @@ func (e *engine) Load(l storage.Loader) error {
 // Each message keeps room for all that can happen to it while the disk is full: a status,
 // the one that replaces that or else the message's removal, and a lingering dedup key.
 const (
-	statusRoom = 160
-	keyRoom    = 40 // besides the key's text
+	statusRoom  = 160
+	keyRoom     = 40 + removalRoom // besides the key's text
+	removalRoom = 24               // which a lingering key keeps in its turn
 
 	headerRoom   = 256 // enough for the header's record
 	metadataSize = 64  // the most that a message's record adds to its text and its body, with few attributes
@@ -148,7 +149,7 @@ func (e *engine) Commit(c *storage.ChangeSet) error {
 	}
 	for i := range c.KeysAdded {
 		r = r[:0].key(&c.KeysAdded[i])
-		b.Put(keyTable, c.KeysAdded[i].Seq, 0, r)
+		b.Put(keyTable, c.KeysAdded[i].Seq, removalRoom, r)
 	}
 	for _, seq := range c.KeysRemoved {
 		b.Delete(keyTable, seq)

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"encoding/binary"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/logfile"
 )
 
 var writeSample = flag.Bool("write-sample", false, "write the sample of the current format version into testdata, if it has none")
@@ -162,5 +164,16 @@ func TestAnUpgradeKeepsTheFilesModeAndALinkToItAndClearsAnEarlierAttempt(t *test
 	after := must(Check(path))
 	if before.Version != 1 || after.Version != 2 || after.Messages != before.Messages || must(os.Stat(path)).Mode() != 0o640 || len(namesBeside(path)) != 1 {
 		t.Errorf("before:\n%vafter:\n%vwith %v", before, after, namesBeside(path))
+	}
+}
+
+func TestBytesThatLookLikeALabelDoNotHideAFileOfVersion1(t *testing.T) {
+	const slotSize = 32 << 10
+	data, path := must(os.ReadFile("testdata/v1.db")), newPath(t)
+	data = append(data, make([]byte, 2*slotSize)...)
+	binary.LittleEndian.PutUint32(data[3*blockSize+2*slotSize+16:], logfile.Checksum(make([]byte, 16)))
+	check(os.WriteFile(path, data, 0o600))
+	if report, err := Check(path); err != nil || report.Version != 1 {
+		t.Errorf("Check gave %v and\n%v", err, report)
 	}
 }

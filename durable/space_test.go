@@ -163,3 +163,26 @@ func TestMemoryDoesNotGrowWithTheSizeOfTheBodies(t *testing.T) {
 		t.Errorf("30 MB of bodies take %d bytes of heap, and %d after reopening", filled, reopened)
 	}
 }
+
+func TestDedupKeysCanExpireOnAFullDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, disk, cfg := t.Context(), new(simdisk.File), bulkConfig
+		cfg.DedupWindow = time.Hour
+		q := must(openOn(disk, cfg))
+		for first := 0; first < 20_000; first += 200 {
+			batch := batchOf(200, "")
+			for i := range batch {
+				batch[i].Options = []leaseq.SendOption{leaseq.WithDedupKey(strconv.Itoa(first + i))}
+			}
+			must(q.SendBatch(ctx, batch))
+			drain(ctx, q)
+		}
+		disk.Limit(must(disk.Size()) + 400_000)
+		sent := fillDisk(t, q, strings.Repeat("x", 10_000), noOptions)
+		time.Sleep(time.Hour)
+		if n := consumeAll(t, q, func(d leaseq.Delivery[string]) error { return q.Delete(ctx, d.Receipt) }); n != sent || sent == 0 {
+			t.Errorf("%d of %d messages were consumed", n, sent)
+		}
+		check(q.Close())
+	})
+}

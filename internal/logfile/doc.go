@@ -34,5 +34,6 @@ var (
 	ErrNotLog       = errors.New("the file is not a log")
 	ErrNewerVersion = errors.New("the file has a newer format")
 	ErrNotFound     = errors.New("there is no such record")
+	ErrSnapshotLost = errors.New("running calls needed the space that was being copied")
 	ErrChecksum     = errors.New("the record differs from what was written")
 )

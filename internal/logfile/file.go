@@ -221,7 +221,7 @@ func (f *File) writeSuperblock(start, synced int64) error {
 }
 
 // Snapshot returns the records as of the last commit. Until release is called, their space is not
-// reused. The exception is on a full disk, where commits come first: the view's reads may then fail.
+// reused. The exception is on a full disk, where commits come first: the view's reads may then give [ErrSnapshotLost].
 func (f *File) Snapshot() (v *View, release func(), err error) {
 	f.writeMu.Lock()
 	defer f.writeMu.Unlock()
@@ -246,6 +246,9 @@ type lockedReader struct{ f *File }
 func (r lockedReader) ReadAt(p []byte, offset int64) (int, error) {
 	r.f.mu.RLock()
 	defer r.f.mu.RUnlock()
+	if offset/segmentData < r.f.first {
+		return 0, ErrSnapshotLost
+	}
 	return r.f.ReadAt(p, offset)
 }
 

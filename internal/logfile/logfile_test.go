@@ -114,7 +114,7 @@ func (h *history) step() error {
 		}
 	}
 	keys := h.keys()
-	for n := map[bool]int{true: 1, false: 8}[growing]; len(keys) > 1; n-- { // the oldest stays, so it must be copied
+	for n := map[bool]int{true: 1, false: []int{8, 8, 8, 100}[h.random.IntN(4)]}[growing]; len(keys) > 1; n-- { // the oldest stays, so it must be copied
 		i := 1 + h.random.IntN(len(keys)-1)
 		if n == 0 {
 			b.Put(1, keys[0], 0, []byte{byte(h.commits)})
@@ -326,5 +326,113 @@ func FuzzScan(f *testing.F) {
 		if got, err := stateOf(s); closed && err == nil && !maps.Equal(got, want) {
 			t.Fatalf("it has %d records, want %d, and reports no damage", len(got), len(want))
 		}
+	})
+}
+
+func openNew() (*simdisk.File, *File) {
+	disk := new(simdisk.File)
+	check(Create(disk, nil))
+	return disk, must(Open(must(Scan(disk))))
+}
+
+// putAll commits the records from key first on, each of the given size, with root as the root record.
+func putAll(f *File, root string, first uint64, sizes ...int) error {
+	var b Batch
+	for i, size := range sizes {
+		b.Put(0, first+uint64(i), 0, bytes.Repeat([]byte(root[:1]), size))
+	}
+	return f.Commit(&b, []byte(root))
+}
+
+func TestACommitThatFreesItsOwnFirstSegmentsSurvivesTheirReuse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const n = 2000
+		disk, f := openNew()
+		check(putAll(f, "filled", 0, make([]int, n)...))
+		var b Batch
+		for key := range uint64(n) {
+			b.Delete(0, key)
+		}
+		check(f.Commit(&b, []byte("drained")))
+		random := rand.New(rand.NewPCG(1, 1))
+		disk.Before = func(call string) error {
+			for i := 0; i < 100 && call == "sync"; i++ {
+				if got, err := stateOf(must(Scan(disk.PowerCut(random)))); err != nil || len(got) > 2 {
+					t.Fatalf("a power cut left %d records and %q, and the error %v", len(got), got[rootID], err)
+				}
+			}
+			return nil
+		}
+		check(putAll(f, "next", n, 100_000))
+	})
+}
+
+func TestAFileWhoseGrowthWasCutShortOpensAndWorks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, f := openNew()
+		check(putAll(f, "acknowledged", 0, 10))
+		synced := int(must(disk.Size()))
+		check(putAll(f, "in progress", 1, 200_000))
+		for size, data := synced, disk.Bytes(); size < len(data); size += 4096 {
+			left := simdisk.New(data[:size])
+			s := must(Scan(left))
+			want, err := stateOf(s)
+			if err != nil {
+				t.Fatalf("at %d bytes: %v", size, err)
+			}
+			check(putAll(must(Open(s)), "next", 2, 100_000))
+			if got, err := stateOf(must(Scan(left))); err != nil || len(got) != len(want)+1 {
+				t.Fatalf("at %d bytes, there are %d records after the next commit, and the error is %v", size, len(got), err)
+			}
+		}
+	})
+}
+
+// The second commit takes the same slots and offsets as the first, whose labels were lost, and ends at one of its frames.
+func TestTheFramesOfATornCommitDoNotJoinALaterOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, f := openNew()
+		size := int(commitSize([]byte("later")))
+		check(putAll(f, "torn", 0, 100, size-headerSize, 100))
+		check(f.writeLabels(0, make([]byte, labelSize)))
+		check(putAll(must(Open(must(Scan(disk)))), "later", 7, 100))
+		if got, err := stateOf(must(Scan(disk))); err != nil || len(got) != 2 || got[rootID] != "later" {
+			t.Errorf("the file has %d records and %q, and the error %v", len(got), got[rootID], err)
+		}
+	})
+}
+
+func TestOpenSyncsACommitThatACrashLeftUnsynced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, f := openNew()
+		disk.Before = func(call string) error { return map[string]error{"sync": errors.New("killed")}[call] }
+		_ = putAll(f, "unsynced", 0, 50_000)
+		disk.Before = nil
+		must(Open(must(Scan(disk))))
+		for seed := range uint64(20) {
+			if got, err := stateOf(must(Scan(disk.PowerCut(rand.New(rand.NewPCG(seed, 1)))))); err != nil || got[rootID] != "unsynced" {
+				t.Fatalf("a power cut left %q, and the error %v", got[rootID], err)
+			}
+		}
+	})
+}
+
+func TestOnAFullDiskALargeRecordCanBeCopiedAndCommitsComeBeforeASnapshot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = 1 << 20
+		disk, f := openNew()
+		check(f.Reserve(Cost(size, 0)))
+		disk.Limit(1)
+		check(putAll(f, "large", 0, size))
+		view, release, err := f.Snapshot()
+		check(err)
+		for range 3000 {
+			check(putAll(f, "small", 1, 1000))
+		}
+		if _, err := stateOf(&Scanned{View: *view}); !errors.Is(err, ErrSnapshotLost) {
+			t.Errorf("reading the snapshot gave %v", err)
+		}
+		release()
+		check(f.Close())
 	})
 }

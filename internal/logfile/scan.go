@@ -12,6 +12,8 @@ type Scanned struct {
 	// Damage describes the parts of the log that cannot be read, and that may matter. A record
 	// that has lost only its value is not among them: its Location says so.
 	Damage []string
+	// HasSuperblock is false if only the labels of some segments suggest that the file is a log.
+	HasSuperblock bool
 	// RootIsOld means that the end of the log is lost, so Root is from an earlier commit than the last.
 	RootIsOld bool
 
@@ -34,26 +36,28 @@ func Scan(dev Device) (*Scanned, error) {
 	}
 	f := &Scanned{segments: segments{dev: dev, slots: max(size-firstSlot, 0) / slotSize}, salts: map[int64]uint64{}}
 	f.Index, f.Source = &f.live.Index, &f.segments
-	hasSuperblock := false
 	for i := range 2 {
 		switch b, version := readSuperblock(dev, i); {
 		case version > Version:
 			return nil, fmt.Errorf("%w: it has version %d, and this release reads up to %d", ErrNewerVersion, version, Version)
-		case version == Version && (!hasSuperblock || b.synced > f.superblock.synced):
-			f.superblock, f.older, hasSuperblock = b, 1-i, true
+		case version == Version && (!f.HasSuperblock || b.synced > f.superblock.synced):
+			f.superblock, f.older, f.HasSuperblock = b, 1-i, true
 		}
 	}
 	f.findSegments(size)
-	if !hasSuperblock {
+	if !f.HasSuperblock {
 		if len(f.numbers) == 0 {
 			return nil, ErrNotLog
 		}
 		f.Damage = append(f.Damage, "both superblocks are unreadable")
 	}
-	(&scanner{Scanned: f, confirmed: f.superblock.synced, lastFlaw: -1}).run()
-	// A crash can leave part of a free slot at the end of the file, but no part of the log.
+	(&scanner{Scanned: f, confirmed: f.superblock.synced}).run()
 	for _, segment := range f.numbers {
-		if f.slotOf.Get(segment) > f.slots && segment >= f.start/segmentData && segment*segmentData < f.head {
+		switch offset := segment * segmentData; {
+		case f.slotOf.Get(segment) <= f.slots || segment < f.start/segmentData || offset >= f.head:
+		case offset >= max(f.lastBegin, f.superblock.synced): // a crash cut the file's growth short, and Open completes the slot
+			f.slots++
+		default:
 			f.Damage = slices.Insert(f.Damage, 0, "it is truncated")
 		}
 	}
@@ -83,7 +87,7 @@ type scanner struct {
 	window    window
 	pending   []finding
 	confirmed int64 // everything before this offset was on disk
-	lastFlaw  int64 // the offset of the latest flaw of any kind
+	flawEnd   int64 // the end of the latest flaw of any kind
 	gaps      []finding
 	rootLost  bool // the last commit frame has lost its value
 }
@@ -126,7 +130,8 @@ func (s *scanner) run() {
 		if offset = frame.end; frame.kind == kindCommit {
 			begin := min(int64(frame.key), frame.offset)
 			s.confirmed, previousCommitEnd = max(s.confirmed, begin), frame.end
-			if s.lastFlaw < begin {
+			// A commit can free its own first segments, which the next may then overwrite.
+			if s.flawEnd <= begin || len(frame.value) >= 8 && s.flawEnd <= int64(le.Uint64(frame.value)) {
 				s.confirmed = max(s.confirmed, frame.end)
 			}
 		}
@@ -145,13 +150,14 @@ func (s *scanner) nextFrame(from int64) (f finding, found bool) {
 			}
 			b = s.read(f.offset, headerSize)
 		}
-		s.pending, s.lastFlaw = append(s.pending, finding{offset: from, end: max(f.offset, from+1)}), from
+		s.flawEnd = max(f.offset, from+1)
+		s.pending = append(s.pending, finding{offset: from, end: s.flawEnd})
 	}
 	f.header = parseHeader(b)
 	f.end = f.offset + headerSize + int64(f.size)
 	value := s.read(f.offset+headerSize, int(f.size))
 	if f.damaged = Checksum(value) != f.sum; f.damaged {
-		s.lastFlaw = f.offset
+		s.flawEnd = f.end
 	} else if f.kind == kindCommit || f.kind == kindManifest {
 		f.value = slices.Clone(value)
 	}
