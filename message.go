@@ -2,7 +2,6 @@ package leaseq
 
 import (
 	"bytes"
-	"maps"
 	"reflect"
 	"strconv"
 	"strings"
@@ -83,24 +82,21 @@ func nameOf(i int, kind string, names ...string) string {
 	return names[i]
 }
 
-// describeLocked fills in out. It shares the stored body and attributes until handOver is called.
+// describeLocked fills in out. It shares the stored body until handOver is called.
 func (q *Queue[T]) describeLocked(out *Message[T], m ref, body *T) {
 	out.ID.h.nonce, out.ID.h.seq = q.id, m.seq
 	out.Body, out.State, out.Priority, out.DequeueCount = *body, m.state(), int(m.priority), int(m.dequeues)
 	out.EnqueueTime, out.FirstDequeueTime = q.clock.time(m.enqueued), q.clock.time(m.firstDequeued)
 	out.LastError = m.lastError()
 	if x := m.extras; x != nil {
-		out.Attributes, out.Group, out.DedupKey, out.CoalesceKey = x.attributes, x.groupKey, x.dedupKey, x.coalesceKey
+		out.Attributes, out.Group, out.DedupKey, out.CoalesceKey = x.attributes.Map(), x.groupKey, x.dedupKey, x.coalesceKey
 	}
 }
 
-// handOver gives m a body and attributes of its own. Every message passes through here on
+// handOver gives m a body of its own. Every message passes through here on
 // its way out, after the lock is released. That is safe because what is stored never changes.
 // It returns false if the message has gone meanwhile, and its body with it.
 func (q *Queue[T]) handOver(m *Message[T]) (found bool) {
-	if m.Attributes != nil {
-		m.Attributes = maps.Clone(m.Attributes)
-	}
 	if q.journal != nil {
 		return q.readBody(m)
 	}

@@ -50,14 +50,10 @@ func (q *Queue[T]) reserveAndSend(ctx context.Context, batch []unsent[T], sent [
 	if q.journal == nil {
 		return q.send(ctx, batch, sent)
 	}
-	const attributeOverhead = 8 // bytes
 	sizes := make([]storage.Size, len(batch))
 	for i := range batch {
 		u := &batch[i]
-		sizes[i] = storage.Size{Bytes: len(u.encoded) + len(u.groupKey) + len(u.dedupKey) + len(u.coalesceKey), DedupKey: len(u.dedupKey)}
-		for name, value := range u.attributes {
-			sizes[i].Bytes += len(name) + len(value) + attributeOverhead
-		}
+		sizes[i] = storage.Size{Bytes: len(u.encoded) + len(u.attributes) + len(u.groupKey) + len(u.dedupKey) + len(u.coalesceKey), DedupKey: len(u.dedupKey)}
 	}
 	release, err := q.journal.Engine().Reserve(sizes)
 	if err != nil {
@@ -231,6 +227,9 @@ func (s *store[T]) restore(saved *storage.Message) {
 		}
 	}
 	s.move(m, to)
+	if s.entries.Len() == keySampleSize {
+		s.presizeKeys()
+	}
 	switch {
 	case to == dead && m.extras.holdsDedupKey: // as in format version 1
 		s.releaseDedupKey(m)
@@ -238,6 +237,19 @@ func (s *store[T]) restore(saved *storage.Message) {
 	case to != dead && l.groupKey != "":
 		s.rejoinGroup(m)
 	}
+}
+
+// keySampleSize is how many restored messages presizeKeys goes by.
+const keySampleSize = 4096
+
+// presizeKeys makes room for the keys of the messages that are still to be restored, if they are
+// like those so far. Growing a large map step by step takes longer than filling it.
+func (s *store[T]) presizeKeys() {
+	totals := storage.Totals(s.readTotals())
+	factor := int(min(totals.Stored(), 1<<24) / keySampleSize)
+	s.keys.groups.Resize(s.keys.groups.Len() * factor)
+	s.keys.dedup.Resize(s.keys.dedup.Len() * factor)
+	s.keys.coalesce.Resize(s.keys.coalesce.Len() * factor)
 }
 
 // rejoinGroup makes the one member that is not blocked the head, although it need not be the earliest.

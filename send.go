@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq/internal/limits"
+	"github.com/leaseq/leaseq/storage"
 )
 
 // SendOption adjusts one message. Options are plain values, so passing one allocates
@@ -201,7 +202,7 @@ func (q *Queue[T]) applyOptions(u *unsent[T], opts []SendOption, l *Limits) (err
 	}
 	u.priority, u.failIfFull = uint8(s.Priority), s.FailIfFull
 	// The text is copied, because it may be a slice of something large that should not stay in memory.
-	u.labels = labels{copyAttributes(s.Attributes), strings.Clone(s.Group), strings.Clone(s.DedupKey), strings.Clone(s.CoalesceKey)}
+	u.labels = labels{storage.PackAttributes(s.Attributes), strings.Clone(s.Group), strings.Clone(s.DedupKey), strings.Clone(s.CoalesceKey)}
 	switch {
 	case s.HasDelay:
 		u.delay = s.Delay
@@ -210,28 +211,6 @@ func (q *Queue[T]) applyOptions(u *unsent[T], opts []SendOption, l *Limits) (err
 		u.timeOfDay, err = q.deadlineFor(s.DeliveryTime, l)
 	}
 	return err
-}
-
-// copyAttributes returns nil if there are none. Otherwise it copies all the text in one allocation.
-func copyAttributes(from map[string]string) map[string]string {
-	if len(from) == 0 {
-		return nil
-	}
-	size := 0
-	for name, value := range from {
-		size += len(name) + len(value)
-	}
-	var text strings.Builder
-	text.Grow(size)
-	keep := func(s string) string {
-		text.WriteString(s)
-		return text.String()[text.Len()-len(s):]
-	}
-	to := make(map[string]string, len(from))
-	for name, value := range from {
-		to[keep(name)] = keep(value)
-	}
-	return to
 }
 
 // deadlineFor checks a delivery time and returns its deadline, which is not on the wall

@@ -111,12 +111,12 @@ type extras struct {
 
 // labels is the text that a sender attaches to a message. It never changes.
 type labels struct {
-	attributes                      map[string]string
+	attributes                      storage.Attributes
 	groupKey, dedupKey, coalesceKey string
 }
 
 func (l *labels) isZero() bool {
-	return l.attributes == nil && l.groupKey == "" && l.dedupKey == "" && l.coalesceKey == ""
+	return l.attributes == "" && l.groupKey == "" && l.dedupKey == "" && l.coalesceKey == ""
 }
 
 // ref points to a stored message. It is good until the next message is added or dropped.

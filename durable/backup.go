@@ -159,11 +159,7 @@ const copyStep = 2 << 20
 
 func (w *copyWriter) addMessage(m *storage.Message, body []byte) error {
 	w.changes.Added = append(w.changes.Added, storage.Added{Message: *m, Body: bytes.Clone(body)})
-	size := metadataSize + statusRoom + len(body) + len(m.Reason)
-	for name, value := range m.Attributes {
-		size += len(name) + len(value)
-	}
-	return w.count(size)
+	return w.count(metadataSize + statusRoom + len(body) + len(m.Attributes) + len(m.Reason))
 }
 
 func (w *copyWriter) addKey(k storage.Key) error {

@@ -56,7 +56,7 @@ const (
 	removalRoom = 24               // which a lingering key keeps in its turn
 
 	headerRoom   = 256 // enough for the header's record
-	metadataSize = 64  // the most that a message's record adds to its text and its body, with few attributes
+	metadataSize = 64  // the most that a message's record adds to its text and its body
 
 	// noRoomReason is stored in place of a reason that statusRoom does not cover, if the disk is full.
 	noRoomReason = "(disk full)"

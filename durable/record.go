@@ -2,9 +2,7 @@ package durable
 
 import (
 	"encoding/binary"
-	"maps"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/leaseq/leaseq/storage"
@@ -60,15 +58,15 @@ func (f *fields) upTo(limit int) int {
 	return int(n)
 }
 
-func (f *fields) text() string {
-	size := f.uint()
-	if size > uint64(len(f.rest)) {
+func (f *fields) text() string { return string(f.bytes()) }
+
+func (f *fields) bytes() (b []byte) {
+	if size := f.uint(); size > uint64(len(f.rest)) {
 		f.fail()
-		return ""
+	} else {
+		b, f.rest = f.rest[:size], f.rest[size:]
 	}
-	s := string(f.rest[:size])
-	f.rest = f.rest[size:]
-	return s
+	return b
 }
 
 func totals(t *storage.Totals) []*uint64 {
@@ -157,13 +155,11 @@ func (r record) message(m *storage.Message) record {
 	} else {
 		r = r.uint(uint64(m.Priority) | hasCoalesceKey).text(m.CoalesceKey)
 	}
-	r = r.int(m.Enqueued - m.Due).text(m.Group).text(m.DedupKey).uint(uint64(len(m.Attributes)))
-	if len(m.Attributes) > 0 {
-		for _, name := range slices.Sorted(maps.Keys(m.Attributes)) {
-			r = r.text(name).text(m.Attributes[name])
-		}
+	r = r.int(m.Enqueued - m.Due).text(m.Group).text(m.DedupKey)
+	if m.Attributes == "" {
+		return r.uint(0)
 	}
-	return r
+	return append(r, m.Attributes...)
 }
 
 // message reads all but the body, which is the rest.
@@ -173,12 +169,13 @@ func (f *fields) message(seq uint64) storage.Message {
 		m.Priority, m.CoalesceKey = m.Priority&^hasCoalesceKey, f.text()
 	}
 	m.Enqueued, m.Group, m.DedupKey = m.Due+f.int(), f.text(), f.text()
-	if count := f.upTo(len(f.rest)); count > 0 {
-		m.Attributes = make(map[string]string, count)
-		for range count {
-			name := f.text()
-			m.Attributes[name] = f.text()
-		}
+	packed := f.rest
+	count := f.upTo(len(f.rest))
+	for range 2 * count {
+		f.bytes()
+	}
+	if count > 0 && !f.malformed {
+		m.Attributes = storage.Attributes(packed[:len(packed)-len(f.rest)])
 	}
 	return m
 }

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"fmt"
+	"hash/maphash"
 
 	"github.com/leaseq/leaseq/internal/limits"
 )
@@ -11,8 +12,13 @@ import (
 type Checker struct {
 	header   Header
 	lastSeq  uint64
-	messages uint64          // not counting the cancelled ones
-	groups   map[string]bool // whether the group's head has been seen
+	messages uint64 // not counting the cancelled ones
+
+	// The groups whose head has been seen, and those with only blocked messages so far. There can be
+	// millions of the first kind, which a hash keeps out of the garbage collector's way.
+	headed   map[uint64]struct{}
+	headless map[string]struct{}
+	seed     maphash.Seed
 }
 
 func invalid(format string, args ...any) error {
@@ -24,7 +30,7 @@ func (c *Checker) Header(h Header) error {
 	if h.QueueID == 0 || h.NextSeq == 0 || h.NextSeq > MaxSeq-2*randomSeqGap {
 		return invalid("the header has queue ID %d and next number %d", h.QueueID, h.NextSeq)
 	}
-	c.header, c.groups = h, map[string]bool{}
+	c.header, c.headed, c.headless, c.seed = h, map[uint64]struct{}{}, map[string]struct{}{}, maphash.MakeSeed()
 	return nil
 }
 
@@ -40,12 +46,18 @@ func (c *Checker) Message(m *Message) error {
 	if m.Place != Cancelled {
 		c.messages++
 	}
-	if m.Group != "" && m.Place != Dead {
-		hadHead, isHead := c.groups[m.Group], m.Place != Blocked
-		if hadHead && isHead {
-			return invalid("group %q has two messages at its head", m.Group)
-		}
-		c.groups[m.Group] = hadHead || isHead
+	if m.Group == "" || m.Place == Dead {
+		return nil
+	}
+	hash := maphash.String(c.seed, m.Group)
+	switch _, hasHead := c.headed[hash]; {
+	case m.Place != Blocked && hasHead:
+		return invalid("group %q has two messages at its head", m.Group)
+	case m.Place != Blocked:
+		c.headed[hash] = struct{}{}
+		delete(c.headless, m.Group)
+	case !hasHead:
+		c.headless[m.Group] = struct{}{}
 	}
 	return nil
 }
@@ -87,10 +99,8 @@ func (c *Checker) Done() error {
 	if want := c.header.Totals.Stored(); c.messages != want {
 		return invalid("there are %d messages, and there should be %d", c.messages, want)
 	}
-	for group, hasHead := range c.groups {
-		if !hasHead {
-			return invalid("group %q has no message at its head", group)
-		}
+	for group := range c.headless {
+		return invalid("group %q has no message at its head", group)
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ type Engine interface {
 
 // Size is the size of a new message, in bytes.
 type Size struct {
-	Bytes    int // in its body, its keys and its attributes, with a few more for each attribute
+	Bytes    int // in its body, its keys and its attributes
 	DedupKey int
 }
 
@@ -44,7 +44,7 @@ type Size struct {
 // and then the keys. Its errors wrap [ErrInvalid].
 type Loader interface {
 	Header(h Header) error
-	// Message keeps the strings and map in m, but not m itself.
+	// Message keeps the strings in m, but not m itself.
 	Message(m *Message) error
 	Key(k Key) error
 }
@@ -115,7 +115,7 @@ type Message struct {
 	Group       string
 	DedupKey    string
 	CoalesceKey string
-	Attributes  map[string]string
+	Attributes  Attributes
 }
 
 // Added is a message that has not been stored before, with its encoded body.

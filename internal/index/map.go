@@ -30,8 +30,14 @@ func (m *Map[K, V]) Set(k K, v V) {
 func (m *Map[K, V]) Delete(k K) {
 	delete(m.items, k)
 	if m.peak > smallMap && len(m.items) < m.peak/16 {
-		smaller := make(map[K]V, len(m.items)) // maps.Clone would keep the capacity
-		maps.Copy(smaller, m.items)
-		m.items, m.peak = smaller, len(smaller)
+		m.Resize(0)
 	}
+}
+
+// Resize rebuilds the map with room for n items, or for those that it has if they are more.
+func (m *Map[K, V]) Resize(n int) {
+	m.peak = max(n, len(m.items))
+	resized := make(map[K]V, m.peak) // maps.Clone would keep the capacity
+	maps.Copy(resized, m.items)
+	m.items = resized
 }
