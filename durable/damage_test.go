@@ -283,6 +283,7 @@ func TestABodyThatRotsWhileTheFileIsOpenAffectsThatMessageAlone(t *testing.T) {
 	q := must(openOn(disk, leaseq.Config{}))
 	defer q.Close()
 	must(q.SendBatch(ctx, []leaseq.Outgoing[string]{{Body: "rotten"}, {Body: "good"}}))
+	send(ctx, q, "so that the others are no longer in memory")
 	must(disk.WriteAt([]byte("R"), int64(bytes.Index(disk.Bytes(), []byte("rotten")))))
 	if good, err := q.ReceiveBatch(ctx, 2); len(good) != 1 || !errors.Is(err, ErrDamaged) || !errors.As(err, new(*leaseq.DecodeError)) {
 		t.Errorf("ReceiveBatch gave %v and %v", good, err)

@@ -46,7 +46,9 @@ func catchCodecPanic(err *error) {
 // ReadBody returns a message's body, decoded afresh. If the codec refuses it, data is its stored
 // form. found is false if the message has gone meanwhile. The caller must not hold the queue's lock.
 func (j *Journal[T]) ReadBody(seq uint64) (body T, data []byte, found bool, err error) {
-	if data, found = j.uncommittedBody(seq); !found {
+	if data, found = j.bodyInMemory(seq); found {
+		data = append([]byte{}, data...)
+	} else {
 		if data, err = j.engine.ReadBody(seq); err != nil {
 			return body, nil, !errors.Is(err, ErrNoBody), err
 		}
@@ -57,28 +59,32 @@ func (j *Journal[T]) ReadBody(seq uint64) (body T, data []byte, found bool, err 
 	return body, data, true, err
 }
 
-// uncommittedBody returns a copy of a body that the engine may not have yet.
-func (j *Journal[T]) uncommittedBody(seq uint64) (data []byte, found bool) {
+// maxRecentSize is the most bytes of committed bodies that a journal keeps. A queue whose
+// consumers keep up delivers the bodies of its last commit, and then need not read them back.
+const maxRecentSize = 8 << 10
+
+// bodyInMemory returns a body that is recent, or that the engine may not have yet.
+func (j *Journal[T]) bodyInMemory(seq uint64) (data []byte, found bool) {
 	if seq < j.committedSeqs.Load() {
-		return nil, false
+		return j.recent.Load().get(seq)
 	}
 	j.state.Lock()
-	data, found = j.bodies.get(seq)
-	if writing := j.writing.Load(); !found && writing != nil {
-		data, found = writing.get(seq)
+	defer j.state.Unlock()
+	if data, found = j.bodies.get(seq); found {
+		return data, true
 	}
-	j.state.Unlock()
-	return append([]byte{}, data...), found
+	return j.writing.Load().get(seq)
 }
 
 // newBodies is the encoded bodies of consecutive messages.
 type newBodies struct {
 	firstSeq uint64
 	data     [][]byte
+	size     int // of the data and its slices, in bytes
 }
 
 func (b *newBodies) get(seq uint64) (data []byte, found bool) {
-	if seq < b.firstSeq || seq-b.firstSeq >= uint64(len(b.data)) {
+	if b == nil || seq < b.firstSeq || seq-b.firstSeq >= uint64(len(b.data)) {
 		return nil, false
 	}
 	return b.data[seq-b.firstSeq], true

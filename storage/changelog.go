@@ -42,7 +42,8 @@ func (c *ChangeLog) AddBody(seq uint64, data []byte) {
 	if len(c.bodies.data) == 0 {
 		c.bodies.firstSeq = seq
 	}
-	c.bodies.data = append(c.bodies.data, data)
+	const sliceSize = 24
+	c.bodies.data, c.bodies.size = append(c.bodies.data, data), c.bodies.size+sliceSize+len(data)
 }
 
 // AddKey notes a new [Key].
@@ -83,11 +84,14 @@ func (c *ChangeLog) take(h Header, lookUp func(seq uint64) (Message, bool)) *Cha
 		case seq >= firstNew:
 			set.Added = append(set.Added, Added{m, c.bodies.data[seq-firstNew]})
 		default:
+			if set.Changed == nil {
+				set.Changed = make([]Status, 0, min(len(c.touched), 64))
+			}
 			set.Changed = append(set.Changed, m.Status)
 		}
 	}
 	set.KeysAdded, set.KeysRemoved = netKeyChanges(c.keys)
-	*c = ChangeLog{}
+	*c = ChangeLog{touched: make([]uint64, 0, min(len(c.touched), 64))} // the next commit is likely to be like this one
 	return set
 }
 

@@ -41,6 +41,7 @@ type Journal[T any] struct {
 
 	committedSeqs atomic.Uint64             // the engine has every message below this seq that is not gone
 	writing       atomic.Pointer[newBodies] // those of the commit that is in progress, or that failed
+	recent        atomic.Pointer[newBodies] // see maxRecentSize
 }
 
 // A CommitID numbers a commit, from 1. The zero CommitID stands for no commit.
@@ -112,6 +113,9 @@ func (j *Journal[T]) commit() error {
 
 	err := j.engine.Commit(changes)
 	if err == nil {
+		if bodies.size > 0 && bodies.size <= maxRecentSize {
+			j.recent.Store(&bodies)
+		}
 		j.committedSeqs.Store(h.NextSeq)
 		j.writing.Store(nil)
 		return nil
