@@ -136,8 +136,6 @@ func allCases() (cases []benchCase) {
 	addEach("burst", localBackEnds, []backlog{{name: "64KiB-4k", messages: 4000, body: strings.Repeat("x", 64<<10)}}, burst)
 	addEach("whole-queue", localBackEnds, slices.Concat(depths[1:], []backlog{delayed, observed, grouped}), wholeQueue)
 	addEach("survivors", memoryOnly, []backlog{plain, grouped, keyed}, survivors)
-	// This case has fewer messages, because each batch of random deletes rewrites much of the
-	// file.
 	addEach("survivors", []backEnd{onDisk}, []backlog{{name: "plain-250k", messages: million / 4}}, survivors)
 	for _, c := range catchUpCases {
 		addEach("catch-up", c.backEnds, []backlog{c.backlog}, func(r *run, b backlog) { catchUp(r, b, c.active) })

@@ -46,7 +46,8 @@ type liveSet struct {
 
 	// byAge has each put in the order of the log, from the oldest that is still live.
 	// Later entries may have been replaced or deleted since.
-	byAge []put
+	byAge  []put
+	passed int // how many entries have been cut from the front of byAge, and are still in its array
 
 	bytes int64          // in the live frames
 	spare int64          // asked for by the live records
@@ -111,13 +112,18 @@ func (s *liveSet) locate(p put) (at Location, live bool) {
 
 // oldest returns the offset of the oldest live frame, or otherwise if there is none.
 func (s *liveSet) oldest(otherwise int64) int64 {
-	for ; len(s.byAge) > 0; s.byAge = s.byAge[1:] {
+	for ; len(s.byAge) > 0; s.byAge, s.passed = s.byAge[1:], s.passed+1 {
 		if _, live := s.locate(s.byAge[0]); live {
-			return s.byAge[0].offset - headerSize
+			break
 		}
 	}
-	s.byAge = nil
-	return otherwise
+	if s.passed > 2*len(s.byAge) {
+		s.byAge, s.passed = append([]put(nil), s.byAge...), 0
+	}
+	if len(s.byAge) == 0 {
+		return otherwise
+	}
+	return s.byAge[0].offset - headerSize
 }
 
 // snapshot returns, in O(1), a copy of the index that can be read while s changes.
