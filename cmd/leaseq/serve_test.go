@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -36,10 +37,11 @@ func must(t *testing.T, err error) {
 
 // A serverProcess is a running "leaseq serve".
 type serverProcess struct {
-	t   *testing.T
-	cmd *exec.Cmd
-	url string
-	log bytes.Buffer // read it after kill
+	killOnce sync.Once
+	t        *testing.T
+	cmd      *exec.Cmd
+	url      string
+	log      bytes.Buffer // read it after kill
 }
 
 func startServe(t *testing.T, args ...string) *serverProcess {
@@ -62,8 +64,10 @@ func startServe(t *testing.T, args ...string) *serverProcess {
 }
 
 func (p *serverProcess) kill() {
-	_ = p.cmd.Process.Kill()
-	_ = p.cmd.Wait()
+	p.killOnce.Do(func() {
+		_ = p.cmd.Process.Kill()
+		_ = p.cmd.Wait()
+	})
 }
 
 // expect makes a request such as "GET /queues", checks its status, and returns the reply's body.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -66,7 +67,8 @@ type history struct {
 
 	disk        *simdisk.File
 	random      *rand.Rand
-	done, doing state // before and after the commit that is in progress
+	done, doing state      // before and after the commit that is in progress
+	doneMu      sync.Mutex // the upkeep that a commit starts can sync while done is being set
 	nextKey     uint64
 	commits     int
 }
@@ -134,7 +136,9 @@ func (h *history) step() error {
 	if err := h.Commit(&b, []byte(next[rootID])); err != nil {
 		return err
 	}
+	h.doneMu.Lock()
 	h.done = next
+	h.doneMu.Unlock()
 	if synctest.Wait(); h.commits%40 == 0 {
 		time.Sleep(2 * shrinkDelay)
 		synctest.Wait()
@@ -145,6 +149,8 @@ func (h *history) step() error {
 // requireIntact requires that disk has all of the last commit that returned, and all or none of the next.
 func (h *history) requireIntact(t *testing.T, disk Device) {
 	t.Helper()
+	h.doneMu.Lock()
+	defer h.doneMu.Unlock()
 	if got, err := stateOf(must(Scan(disk))); err != nil || !maps.Equal(got, h.done) && !maps.Equal(got, h.doing) {
 		t.Errorf("in commit %d, the file has %d records and %q, and the error %v", h.commits, len(got), got[rootID], err)
 	}
