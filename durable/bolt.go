@@ -77,7 +77,8 @@ func (p page) mendHeader(id uint64) (mended bool) {
 	}
 	count := uint16(keyOffset / elementSize)
 	kindIsWrong, countIsWrong := p.kind() != kind, p.count() != int(count)
-	if kindIsWrong != countIsWrong && keyOffset > 0 { // if both differ, it is the element that is wrong
+	elementIsWrong := kindIsWrong && (countIsWrong || p.kind() == leafPage || p.kind() == branchPage)
+	if (kindIsWrong || countIsWrong) && !elementIsWrong && keyOffset > 0 {
 		native.PutUint16(p.data[8:], kind)
 		native.PutUint16(p.data[10:], max(count, uint16(p.count())))
 		return true

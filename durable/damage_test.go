@@ -242,8 +242,35 @@ func TestSalvageFindsAllOfVersion1WithoutItsMetaPages(t *testing.T) {
 	clear(data[:2*blockSize])
 	check(os.WriteFile(path, data, 0o600))
 	wantRefusal(t, path, ErrDamaged, "both meta pages")
-	if report := must(Salvage(path, newPath(t))); report.Messages != must(Check("testdata/v1.db")).Messages || report.Missing+report.Revived > 0 {
+	if report := must(Salvage(path, newPath(t))); report.Messages != must(Check("testdata/v1.db")).Messages || report.Missing+report.Revived > 0 || !report.Uncertain {
 		t.Errorf("the report is\n%v", report)
+	}
+}
+
+func TestSalvageLosesNothingOfVersion1ToAFlippedNameOrFlag(t *testing.T) {
+	sound, whole := must(os.ReadFile("testdata/v1.db")), must(Check("testdata/v1.db")).Messages
+	for name, damage := range map[string]func(p page){
+		"the name of the header's bucket": func(p page) {
+			if p.count() == len(tableBuckets)+1 && string(p.element(1).key) == headerBucket {
+				p.element(1).key[0] ^= 1
+			}
+		},
+		"flags that read as a branch's first key": func(p page) {
+			if first := p.data[pageHeaderSize:]; native.Uint32(first) == 0 {
+				native.PutUint32(first, uint32(p.count()*elementSize))
+			}
+		},
+	} {
+		data, path := bytes.Clone(sound), newPath(t)
+		for block := range slices.Chunk(data, blockSize) {
+			if p := (page{data: block}); p.kind() == leafPage {
+				damage(p)
+			}
+		}
+		check(os.WriteFile(path, data, 0o600))
+		if report, err := Salvage(path, newPath(t)); bytes.Equal(data, sound) || err != nil || report.Messages != whole {
+			t.Errorf("with damage to %s, of %d messages: %v\n%v", name, whole, err, report)
+		}
 	}
 }
 

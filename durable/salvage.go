@@ -25,7 +25,7 @@ type Report struct {
 	Lost      []leaseq.ID // messages that cannot be read
 	Missing   int         // further messages that the queue's totals show to be lost, and whose IDs are unknown
 	Revived   int         // how many of the intact messages had been deleted, by those totals
-	Uncertain bool        // the queue's last totals are lost, so more messages may be lost than the report knows of
+	Uncertain bool        // the queue's last totals are lost, so more messages may be lost or revived than the report knows of
 	Damage    []string    // what is wrong with the file, apart from the lost messages; empty if nothing is
 }
 
@@ -37,7 +37,7 @@ func (r Report) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "format version: %d\nintact messages: %d\nlost messages: %d", r.Version, r.Messages, len(r.Lost)+r.Missing)
 	if r.Uncertain {
-		text.WriteString(" or more; the total is unknown")
+		text.WriteString(" or more; the total is unknown, and deleted ones may be back")
 	}
 	text.WriteByte('\n')
 	for _, id := range r.Lost {

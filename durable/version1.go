@@ -67,6 +67,7 @@ func readVersion1(dev logfile.Device) (*contents, error) {
 	case findRoot(dev, size, &current):
 		r := walkVersion1(dev, size, current)
 		r.noteDamage("both meta pages are invalid")
+		r.totalsAreOld = true // or may be, since the latest root can be lost too
 		r.adoptOrphans()
 		return r.contents, nil
 	case current.Magic == boltMagic || other.Magic == boltMagic:
@@ -133,9 +134,9 @@ func walkVersion1(dev logfile.Device, size int64, m meta) *version1Reader {
 			if r.walkBucket(bucket, func(e element) { r.addRecord(t, e, false) }); t != messageTable {
 				r.lost = r.lost[:lostBefore]
 			}
-		} else if string(bucket.key) == headerBucket {
-			if r.walkBucket(bucket, r.readHeader); !r.hasHeader {
-				r.noteDamage("the header is missing, or fails its checksum")
+		} else if !r.hasHeader { // the header has its own checksum, so its bucket's name may be damaged
+			if r.walkBucket(bucket, r.readHeader); r.hasHeader != (string(bucket.key) == headerBucket) {
+				r.noteDamage("the header is missing, misnamed, or fails its checksum")
 			}
 		}
 	})
@@ -227,6 +228,9 @@ func (r *version1Reader) addRecord(t logfile.Table, e element, isOrphan bool) {
 		lostBefore := len(r.lost)
 		if r.walkBucket(outer, func(inner element) { e = inner }); string(e.key) != string(outer.key) {
 			r.noteDamage("a large record is under the wrong key")
+			if _, _, ok := intactFields(e); !ok { // so it is the inner key that is wrong
+				e.key = outer.key
+			}
 		}
 		r.lost = r.lost[:lostBefore]
 	}
