@@ -33,6 +33,9 @@ func NewWithStorage[T any](engine storage.Engine, codec storage.Codec[T], cfg Co
 	if err := q.journal.Load(q.clock.unixOffset(), mayBeLooking); err != nil {
 		return nil, err
 	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.store.trimKeys()
 	return q, nil
 }
 
@@ -250,6 +253,13 @@ func (s *store[T]) presizeKeys() {
 	s.keys.groups.Resize(s.keys.groups.Len() * factor)
 	s.keys.dedup.Resize(s.keys.dedup.Len() * factor)
 	s.keys.coalesce.Resize(s.keys.coalesce.Len() * factor)
+}
+
+// trimKeys gives back the room that presizeKeys made for keys that never came.
+func (s *store[T]) trimKeys() {
+	s.keys.groups.Trim()
+	s.keys.dedup.Trim()
+	s.keys.coalesce.Trim()
 }
 
 // rejoinGroup makes the one member that is not blocked the head, although it need not be the earliest.

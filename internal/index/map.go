@@ -34,6 +34,13 @@ func (m *Map[K, V]) Delete(k K) {
 	}
 }
 
+// Trim gives back the room that the map does not use, if that is most of it.
+func (m *Map[K, V]) Trim() {
+	if m.peak > smallMap && len(m.items) < m.peak/2 {
+		m.Resize(0)
+	}
+}
+
 // Resize rebuilds the map with room for n items, or for those that it has if they are more.
 func (m *Map[K, V]) Resize(n int) {
 	m.peak = max(n, len(m.items))
