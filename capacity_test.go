@@ -86,3 +86,22 @@ func TestFailIfFullBoundsTheFollowUpsOfAJobThatKeepsFailing(t *testing.T) {
 	}
 	wantCounts(t, q, 8, 0, 0, 0)
 }
+
+func TestFollowUpsWithDedupKeysLetJobsFinishAtTheBound(t *testing.T) {
+	q := newQueue(t, leaseq.Config{MaxMessages: 4})
+	fill(t, q, 4)
+	finished := 0
+	for attempt := range 200 {
+		d := receive(q)
+		_, err := q.Send(leaseq.HandlerContext(ctx, d.ID), "follow-up", leaseq.FailIfFull(), leaseq.WithDedupKey("after "+d.ID.String()))
+		if err != nil || attempt < 100 {
+			check(t, q.Retry(ctx, d.Receipt, 0, "it failed"))
+			continue
+		}
+		check(t, q.Delete(ctx, d.Receipt))
+		finished++
+	}
+	if finished < 90 {
+		t.Errorf("%d of the 100 attempts that did not fail by themselves finished", finished)
+	}
+}
