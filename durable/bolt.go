@@ -72,13 +72,12 @@ func (p page) count() int {
 func (p page) mendHeader(id uint64) (mended bool) {
 	first := p.data[pageHeaderSize:]
 	kind, keyOffset := uint16(leafPage), native.Uint32(first[4:])
-	if word := native.Uint32(first); word > bucketFlag {
+	if word := native.Uint32(first); word > bucketFlag && int(keyOffset) != p.count()*elementSize {
 		kind, keyOffset = branchPage, word
 	}
 	count := uint16(keyOffset / elementSize)
 	kindIsWrong, countIsWrong := p.kind() != kind, p.count() != int(count)
-	elementIsWrong := kindIsWrong && (countIsWrong || p.kind() == leafPage || p.kind() == branchPage)
-	if (kindIsWrong || countIsWrong) && !elementIsWrong && keyOffset > 0 {
+	if kindIsWrong != countIsWrong && keyOffset > 0 { // if both differ, it is the element that is wrong
 		native.PutUint16(p.data[8:], kind)
 		native.PutUint16(p.data[10:], max(count, uint16(p.count())))
 		return true

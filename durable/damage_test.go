@@ -247,7 +247,7 @@ func TestSalvageFindsAllOfVersion1WithoutItsMetaPages(t *testing.T) {
 	}
 }
 
-func TestSalvageLosesNothingOfVersion1ToAFlippedNameOrFlag(t *testing.T) {
+func TestSalvageLosesNothingOfVersion1ToAWrongNameKindOrFlag(t *testing.T) {
 	sound, whole := must(os.ReadFile("testdata/v1.db")), must(Check("testdata/v1.db")).Messages
 	for name, damage := range map[string]func(p page){
 		"the name of the header's bucket": func(p page) {
@@ -255,6 +255,7 @@ func TestSalvageLosesNothingOfVersion1ToAFlippedNameOrFlag(t *testing.T) {
 				p.element(1).key[0] ^= 1
 			}
 		},
+		"the kind of each leaf": func(p page) { native.PutUint16(p.data[8:], branchPage) },
 		"flags that read as a branch's first key": func(p page) {
 			if first := p.data[pageHeaderSize:]; native.Uint32(first) == 0 {
 				native.PutUint32(first, uint32(p.count()*elementSize))

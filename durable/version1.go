@@ -134,8 +134,10 @@ func walkVersion1(dev logfile.Device, size int64, m meta) *version1Reader {
 			if r.walkBucket(bucket, func(e element) { r.addRecord(t, e, false) }); t != messageTable {
 				r.lost = r.lost[:lostBefore]
 			}
-		} else if !r.hasHeader { // the header has its own checksum, so its bucket's name may be damaged
-			if r.walkBucket(bucket, r.readHeader); r.hasHeader != (string(bucket.key) == headerBucket) {
+		} else if !r.hasHeader { // a whole header of version 1 is proof enough, if its bucket's name is damaged
+			isNamed := string(bucket.key) == headerBucket
+			r.walkBucket(bucket, r.readHeader)
+			if r.hasHeader = r.hasHeader && (isNamed || r.version == 1); r.hasHeader != isNamed {
 				r.noteDamage("the header is missing, misnamed, or fails its checksum")
 			}
 		}
