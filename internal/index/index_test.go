@@ -108,3 +108,12 @@ func TestInstantsSaturate(t *testing.T) {
 		}
 	}
 }
+
+func TestTrimGivesBackAMapsRoomAndKeepsItsItems(t *testing.T) {
+	var m Map[int, string]
+	m.Resize(100 * smallMap)
+	m.Set(1, "kept")
+	if m.Trim(); m.peak != 1 || m.Get(1) != "kept" {
+		t.Errorf("the map has room for %d items, and holds %v", m.peak, m.items)
+	}
+}
