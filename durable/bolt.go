@@ -72,7 +72,8 @@ func (p page) count() int {
 func (p page) mendHeader(id uint64) (mended bool) {
 	first := p.data[pageHeaderSize:]
 	kind, keyOffset := uint16(leafPage), native.Uint32(first[4:])
-	if word := native.Uint32(first); word > bucketFlag && int(keyOffset) != p.count()*elementSize {
+	// A branch's second word is its key's size, which can equal the offset by chance.
+	if word := native.Uint32(first); word > bucketFlag && (int(keyOffset) != p.count()*elementSize || p.kind() == branchPage && word == keyOffset) {
 		kind, keyOffset = branchPage, word
 	}
 	count := uint16(keyOffset / elementSize)

@@ -344,3 +344,17 @@ func TestAStateThatNoQueueCouldHaveWrittenIsRefusedAndCanBeSalvaged(t *testing.T
 		}
 	}
 }
+
+// A branch has the size of its first key where a leaf has that key's offset, and the two can be equal.
+func TestASoundBranchOfAForeignFileIsNotTakenForALeaf(t *testing.T) {
+	const id, children, keySize = 5, 2, 2 * elementSize
+	p := page{data: make([]byte, blockSize)}
+	native.PutUint64(p.data, id)
+	native.PutUint16(p.data[8:], branchPage)
+	native.PutUint16(p.data[10:], children)
+	native.PutUint32(p.data[pageHeaderSize:], children*elementSize)
+	native.PutUint32(p.data[pageHeaderSize+4:], keySize)
+	if p.mendHeader(id) || p.kind() != branchPage {
+		t.Errorf("the page was mended to kind %d", p.kind())
+	}
+}
