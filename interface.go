@@ -47,6 +47,16 @@ type DeadLetterer interface {
 	DeadLetter(ctx context.Context, r Receipt, reason string) error
 }
 
+// DeleteReceiver is an [Interface] that can delete one message and lease the next in one step.
+// It only saves time, so a wrapper need not forward it.
+type DeleteReceiver[T any] interface {
+	DeleteAndReceive(ctx context.Context, r Receipt, opts ...ReceiveOption) (Delivery[T], error)
+
+	// Is reports whether q is this very queue. A wrapper that embeds a queue inherits DeleteAndReceive,
+	// which would bypass the wrapper's own Delete and Receive. So call that only if q.Is(q).
+	Is(q Interface[T]) bool
+}
+
 // Admin is what an operator can do with a queue. [Queue] documents the methods.
 type Admin[T any] interface {
 	Counts(ctx context.Context) (Stats, error)
@@ -68,6 +78,7 @@ var _ interface {
 	Releaser
 	Retrier
 	DeadLetterer
+	DeleteReceiver[string]
 	Admin[string]
 } = (*Queue[string])(nil)
 

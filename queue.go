@@ -112,11 +112,24 @@ func (q *Queue[T]) send(ctx context.Context, batch []unsent[T], sent []Sent) err
 // A body that a durable queue cannot read gives a [*DecodeError], which has the lease.
 func (q *Queue[T]) Receive(ctx context.Context, opts ...ReceiveOption) (d Delivery[T], err error) {
 	// A Delivery is large, so it is filled in where it lies.
-	if _, err = q.receive(ctx, unsafe.Slice(&d, 1)[:0], 1, opts); err != nil {
+	if _, err = q.receive(ctx, unsafe.Slice(&d, 1)[:0], 1, opts, nil); err != nil {
 		d = Delivery[T]{}
 	}
 	return d, err
 }
+
+// DeleteAndReceive is [Queue.Delete] and then a [Queue.Receive] that does not wait, in one step. That
+// saves a lock, and on disk a sync. [ErrEmpty], [ErrSuspect] and a [*DecodeError] are the receive's
+// errors, so the message was deleted. After any other error, nothing was received.
+func (q *Queue[T]) DeleteAndReceive(_ context.Context, r Receipt, opts ...ReceiveOption) (d Delivery[T], err error) {
+	if _, err = q.receive(context.Background(), unsafe.Slice(&d, 1)[:0], 1, opts, &r); err != nil {
+		d = Delivery[T]{}
+	}
+	return d, err
+}
+
+// Is reports whether other is q itself; see [DeleteReceiver].
+func (q *Queue[T]) Is(other Interface[T]) bool { return other == Interface[T](q) }
 
 // ReceiveBatch is Receive for up to n messages. It returns as soon as it has one. If some
 // bodies cannot be read, it returns the other messages together with a [*DecodeError] for each of those.
@@ -124,11 +137,12 @@ func (q *Queue[T]) ReceiveBatch(ctx context.Context, n int, opts ...ReceiveOptio
 	if err := q.config.Load().Limits.checkBatchSize(n); err != nil {
 		return nil, err
 	}
-	return q.receive(ctx, nil, n, opts)
+	return q.receive(ctx, nil, n, opts, nil)
 }
 
 // receive appends up to n deliveries to out, which must be empty and zeroed.
-func (q *Queue[T]) receive(ctx context.Context, out []Delivery[T], n int, opts []ReceiveOption) ([]Delivery[T], error) {
+// If finished is not nil, it deletes that message first, and does not wait.
+func (q *Queue[T]) receive(ctx context.Context, out []Delivery[T], n int, opts []ReceiveOption, finished *Receipt) ([]Delivery[T], error) {
 	if err := checkContext(ctx); err != nil {
 		return nil, err
 	}
@@ -142,6 +156,14 @@ func (q *Queue[T]) receive(ctx context.Context, out []Delivery[T], n int, opts [
 		}
 	}
 	err := q.lock()
+	if finished != nil && err == nil {
+		if err := q.deleteLocked(*finished); err != nil {
+			return nil, q.unlock(err)
+		}
+		if settings.HasWait, settings.Wait = true, 0; q.waiting > 0 {
+			q.serveLocked() // those who wait go first
+		}
+	}
 	switch {
 	case err != nil:
 	case q.store.canDeliver():
@@ -165,10 +187,13 @@ func (q *Queue[T]) receive(ctx context.Context, out []Delivery[T], n int, opts [
 		}
 		return out, nil
 	}
-	if out, err = q.handOverStored(out); len(out) == 0 && err == nil { // they were purged, or expired, before their bodies were read
-		return q.receive(ctx, out, n, opts)
+	switch out, err = q.handOverStored(out); {
+	case len(out) > 0 || err != nil:
+		return out, err
+	case finished != nil:
+		return nil, ErrEmpty
 	}
-	return out, err
+	return q.receive(ctx, out, n, opts, nil) // they were purged, or expired, before their bodies were read
 }
 
 // deliverLocked leases up to n messages into out, which must be empty and zeroed.

@@ -193,6 +193,29 @@ func TestDeleteBatchDeletesWhatItCanAndNamesTheRest(t *testing.T) {
 	})
 }
 
+func TestDeleteAndReceiveNeverWaitsAndReceivesOnlyAfterADelete(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(t *testing.T, q *queue) {
+		must(q.SendBatch(ctx, batchOf("a b")))
+		a := receive(q)
+		wantErr(t, errOf(q.DeleteAndReceive(ctx, leaseq.Receipt{})), leaseq.ErrInvalidReceipt)
+		wantErr(t, errOf(q.DeleteAndReceive(ctx, a.Receipt, leaseq.WithVisibility(-1))), leaseq.ErrInvalidArgument)
+		equal(t, peekAll(q), "b")
+		b := must(q.DeleteAndReceive(ctx, a.Receipt))
+		equal(t, b.Body, "b")
+		wantErr(t, errOf(q.DeleteAndReceive(ctx, b.Receipt, leaseq.WithWait(time.Hour))), leaseq.ErrEmpty)
+		equal(t, q.Stats().Totals.Deleted, 2)
+	})
+}
+
+func TestDeleteAndReceiveDoesNotOvertakeAWaitingReceiver(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(t *testing.T, q *queue) {
+		must(q.SendBatch(ctx, batchOf("a b", leaseq.WithGroup("g"))))
+		a, waiting := receive(q), beginReceive(ctx, q)
+		wantErr(t, errOf(q.DeleteAndReceive(ctx, a.Receipt)), leaseq.ErrEmpty)
+		equal(t, waiting.wantDone(t, nil).Body, "b")
+	})
+}
+
 func TestAReceivesWaitOverridesTheQueuesEvenWhenZero(t *testing.T) {
 	inBubble(t, leaseq.Config{PollingWait: 10 * time.Second}, func(t *testing.T, q *queue) {
 		for want, opts := range map[time.Duration][]leaseq.ReceiveOption{

@@ -3,12 +3,19 @@ package worker_test
 import (
 	"context"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/durable"
 	"github.com/leaseq/leaseq/worker"
 )
 
@@ -44,7 +51,50 @@ func BenchmarkRun(b *testing.B) {
 }
 
 func benchmarkRun(b *testing.B, concurrency int, wrap func(leaseq.Interface[string]) leaseq.Interface[string], handle handler) {
-	q := backlog(b)
+	q := inMemory(b)
+	timeBacklog(b, q, func(ctx context.Context) error {
+		return worker.Run(ctx, wrap(q), handle, worker.Config{Concurrency: concurrency})
+	})
+}
+
+// BenchmarkBatches sets RunBatch beside Run, which has size=0. The times are for each message.
+func BenchmarkBatches(b *testing.B) {
+	for _, backend := range []struct {
+		name string
+		open func(*testing.B) *leaseq.Queue[string]
+	}{{"memory", inMemory}, {"disk", onDisk}} {
+		for _, concurrency := range []int{1, 8, 64} {
+			for _, size := range []int{0, 16, 100, 1000} {
+				b.Run(fmt.Sprintf("%s/concurrency=%d/size=%d", backend.name, concurrency, size), func(b *testing.B) {
+					q, cfg := backend.open(b), worker.Config{Concurrency: concurrency}
+					timeBacklog(b, q, func(ctx context.Context) error {
+						if size == 0 {
+							return worker.Run(ctx, q, succeed, cfg)
+						}
+						return worker.RunBatch(ctx, q, succeedAll, worker.BatchConfig{Config: cfg, Size: size})
+					})
+				})
+			}
+		}
+	}
+}
+
+// BenchmarkOptions is BenchmarkRun with one handler, and a setting that never holds it up.
+func BenchmarkOptions(b *testing.B) {
+	for name, cfg := range map[string]worker.Config{
+		"timeout": {Timeout: time.Hour},
+		"limiter": {Limiter: rate.NewLimiter(1e9, 1e9)},
+	} {
+		b.Run(name, func(b *testing.B) {
+			q := inMemory(b)
+			timeBacklog(b, q, func(ctx context.Context) error { return worker.Run(ctx, q, succeed, cfg) })
+		})
+	}
+}
+
+// timeBacklog fills q, and times run until that has emptied it.
+func timeBacklog(b *testing.B, q *leaseq.Queue[string], run func(context.Context) error) {
+	fill(b, q)
 	ctx, stop := context.WithCancel(b.Context())
 	go func() {
 		defer stop()
@@ -52,7 +102,7 @@ func benchmarkRun(b *testing.B, concurrency int, wrap func(leaseq.Interface[stri
 	}()
 	b.ReportAllocs()
 	b.ResetTimer()
-	if err := worker.Run(ctx, wrap(q), handle, worker.Config{Concurrency: concurrency}); err != nil {
+	if err := run(ctx); err != nil {
 		b.Fatal(err)
 	}
 	wantAllDeleted(b, q)
@@ -62,7 +112,8 @@ func benchmarkRun(b *testing.B, concurrency int, wrap func(leaseq.Interface[stri
 func BenchmarkBareLoop(b *testing.B) {
 	for _, n := range []int{1, 16} {
 		b.Run(fmt.Sprint("goroutines=", n), func(b *testing.B) {
-			q := backlog(b)
+			q := inMemory(b)
+			fill(b, q)
 			ctx := b.Context()
 			var loops sync.WaitGroup
 			b.ResetTimer()
@@ -82,19 +133,31 @@ func BenchmarkBareLoop(b *testing.B) {
 	}
 }
 
-func backlog(b *testing.B) *leaseq.Queue[string] {
+func inMemory(b *testing.B) *leaseq.Queue[string] {
 	q, err := leaseq.New[string](leaseq.Config{})
 	if err != nil {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { _ = q.Close() })
-	body := strings.Repeat("x", 64)
-	for range b.N {
-		if _, err := q.Send(b.Context(), body); err != nil {
+	return q
+}
+
+func onDisk(b *testing.B) *leaseq.Queue[string] {
+	q, err := durable.Open(filepath.Join(b.TempDir(), "queue.db"), codec.String(), leaseq.Config{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _ = q.Close() })
+	return q
+}
+
+func fill(b *testing.B, q *leaseq.Queue[string]) {
+	batch := slices.Repeat([]leaseq.Outgoing[string]{{Body: strings.Repeat("x", 64)}}, 16)
+	for left := b.N; left > 0; left -= len(batch) {
+		if _, err := q.SendBatch(b.Context(), batch[:min(left, len(batch))]); err != nil {
 			b.Fatal(err)
 		}
 	}
-	return q
 }
 
 func wantAllDeleted(b *testing.B, q *leaseq.Queue[string]) {

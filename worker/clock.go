@@ -2,6 +2,8 @@ package worker
 
 import (
 	"context"
+	"errors"
+	"reflect"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -42,6 +44,29 @@ func (c workerClock) at(t instant, f func()) (stop func()) {
 	}
 	go f()
 	return noop
+}
+
+var realClockType = reflect.TypeOf(clock.New())
+
+// withTimeout is [context.WithTimeoutCause] on this clock. A mock's time would mean
+// nothing to a network call, so with a mock the context has no Deadline.
+func (c workerClock) withTimeout(parent context.Context, d time.Duration, cause *timeoutError) (context.Context, context.CancelFunc) {
+	if reflect.TypeOf(c.clock) == realClockType {
+		return context.WithTimeoutCause(parent, d, cause)
+	}
+	ctx, cancel := context.WithCancelCause(parent)
+	stop := c.at(c.now()+min(d, longestPause), func() { cancel(cause) })
+	return mockTimeout{ctx}, func() { stop(); cancel(nil) }
+}
+
+// A mockTimeout reports a timeout with the same Err as a real one does.
+type mockTimeout struct{ context.Context }
+
+func (c mockTimeout) Err() error {
+	if errors.Is(context.Cause(c.Context), ErrTimeout) {
+		return context.DeadlineExceeded
+	}
+	return c.Context.Err()
 }
 
 // sleepUntil waits for t, and reports whether ctx is still live.

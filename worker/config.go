@@ -2,9 +2,11 @@ package worker
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"reflect"
 	"time"
 
 	"github.com/leaseq/leaseq"
@@ -21,6 +23,16 @@ type Config struct {
 	// DequeueCount, from 1. Zero or less retries at once. It may be called concurrently.
 	// Default: 1 s, doubling up to 5 min, and shortened at random by up to a quarter.
 	Backoff func(attempt int) time.Duration
+
+	// Timeout ends a handler's context after this long, with a cause that wraps [ErrTimeout].
+	// The error that the handler then returns is a failed attempt. A handler that ignores its
+	// context keeps its message and its share of Concurrency until it returns. Default: none.
+	Timeout time.Duration
+
+	// Limiter, if set, is waited for just before each call of the handler; a *rate.Limiter fits.
+	// The message is leased by then, and its lease is extended during the wait.
+	// An error from Wait is logged, and Wait is called again.
+	Limiter interface{ Wait(context.Context) error }
 
 	// ShutdownGrace is how long running handlers may go on after Run's context
 	// ends, or when a suspect is waiting to run alone. Default: 30 s.
@@ -48,6 +60,10 @@ func (c Config) resolve(queue leaseq.Config) (Config, error) {
 	switch {
 	case c.Concurrency < 0:
 		return c, invalid("Concurrency is %d, want 0 or more", c.Concurrency)
+	case c.Timeout < 0:
+		return c, invalid("Timeout is %v, want 0 or more", c.Timeout)
+	case c.Limiter != nil && isNilPointer(c.Limiter):
+		return c, invalid("Limiter is a nil %T; leave it unset for no limit", c.Limiter)
 	case c.ShutdownGrace < 0:
 		return c, invalid("ShutdownGrace is %v, want 0 or more", c.ShutdownGrace)
 	case c.VisibilityTimeout < minVisibility || c.VisibilityTimeout > limit:
@@ -60,6 +76,11 @@ func (c Config) resolve(queue leaseq.Config) (Config, error) {
 		c.Backoff = handlerBackoff.delay
 	}
 	return c, nil
+}
+
+func isNilPointer[I any](value I) bool {
+	v := reflect.ValueOf(value)
+	return v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 func invalid(format string, args ...any) error {

@@ -1,8 +1,11 @@
 package worker
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/leaseq/leaseq"
@@ -12,6 +15,8 @@ import (
 var (
 	// ErrLeaseLost means that the message may now go to another consumer, or was cancelled.
 	ErrLeaseLost = errors.New("worker: lease lost")
+	// ErrTimeout means that the handler has run for its [Config.Timeout] or [Policy.Timeout].
+	ErrTimeout = errors.New("worker: handler timed out")
 	// ErrShutdown means that the worker is stopping its handlers, and will hand their messages
 	// back. Either the grace period is over, or the queue has returned a fatal error, which
 	// the cause then wraps too.
@@ -35,6 +40,25 @@ func Snooze(d time.Duration) error {
 	return &handlerError{fmt.Errorf("snooze for %v", d), snoozeMessage, max(d, 0)}
 }
 
+// IsSnooze reports whether a handler's result asks for a [Snooze], and so is not a failure. It is for middleware.
+func IsSnooze(err error) bool {
+	var wanted *handlerError
+	return errors.As(err, &wanted) && wanted.action == snoozeMessage
+}
+
+// Defer returns an error for a message that this program cannot handle, though another release
+// of it may. The failure is logged, and the message is delivered again, but it never becomes Dead.
+//
+// Only a first attempt that is not also the last counts, so that err is stored as the LastError.
+// After that, the delay grows with the message's age, up to a minute or the backoff if that is longer.
+// The result wraps err, and is not nil even if err is.
+func Defer(err error) error {
+	if err == nil {
+		err = errors.New("left for another release")
+	}
+	return &handlerError{err: err, action: deferMessage}
+}
+
 // Permanent returns an error that makes the worker dead-letter the message without further
 // attempts. The result wraps err, and is not nil even if err is.
 func Permanent(err error) error {
@@ -56,6 +80,7 @@ type action uint8
 const (
 	retryLater action = iota
 	snoozeMessage
+	deferMessage
 	giveUp
 )
 
@@ -63,9 +88,41 @@ func (e *handlerError) Error() string { return e.err.Error() }
 func (e *handlerError) Unwrap() error { return e.err }
 
 // A panicError is the failure of a handler that panicked or called runtime.Goexit.
-type panicError struct{ text, stack string }
+type panicError struct {
+	text, stack string
+	logged      atomic.Bool // the messages of a batch share the error, and the stack is logged once
+}
 
 func (e *panicError) Error() string { return e.text }
+
+// newPanicError takes the result of recover, in the deferred function that called it.
+func newPanicError(recovered any) *panicError {
+	text := "the handler called runtime.Goexit"
+	if recovered != nil {
+		text = fmt.Sprint("panic: ", recovered)
+	}
+	return &panicError{text: text, stack: string(debug.Stack())}
+}
+
+// A timeoutError is the cause of a timeout. With err set, it is the failure of the handler that timed out.
+type timeoutError struct {
+	limit time.Duration
+	err   error
+}
+
+func (e *timeoutError) Error() string {
+	text := fmt.Sprintf("%v after %v", ErrTimeout, e.limit)
+	if e.err != nil {
+		text += ": " + e.err.Error()
+	}
+	return text
+}
+
+func (e *timeoutError) Unwrap() error { return e.err }
+
+func (e *timeoutError) Is(target error) bool {
+	return target == ErrTimeout || target == context.DeadlineExceeded
+}
 
 // AbandonedError is the result of a [Run] that had to return with work unfinished: a handler
 // ignored its cancellation, or a call to the queue did not return in time. These messages

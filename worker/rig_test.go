@@ -76,20 +76,53 @@ func (r *rig) Write(p []byte) (int, error) {
 
 // run starts a worker on q, which is the rig's queue or a wrapper of it.
 func (r *rig) run(q leaseq.Interface[string], cfg worker.Config, handle handler) {
-	ctx, stop := context.WithCancel(r.Context())
-	r.stop, r.done = stop, make(chan error, 1)
 	cfg.Logger = slog.New(slog.NewTextHandler(r, nil))
-	var running sync.WaitGroup
-	running.Go(func() {
-		r.done <- worker.Run(ctx, q, func(ctx context.Context, m message) error {
-			r.mu.Lock()
-			r.runs = append(r.runs, fmt.Sprintf("%s@%v", m.Body, r.elapsed()))
-			r.mu.Unlock()
+	r.launch(func(ctx context.Context) error {
+		return worker.Run(ctx, q, func(ctx context.Context, m message) error {
+			r.noteRun(m)
 			return handle(ctx, m)
 		}, cfg)
 	})
+}
+
+// runBatch is run for RunBatch. It notes each batch as its bodies, run together.
+func (r *rig) runBatch(q leaseq.Interface[string], cfg worker.BatchConfig, handle worker.BatchHandler[string]) {
+	cfg.Logger = slog.New(slog.NewTextHandler(r, nil))
+	r.launch(func(ctx context.Context) error {
+		return worker.RunBatch(ctx, q, func(ctx context.Context, ms []message) error {
+			r.noteRun(ms...)
+			return handle(ctx, ms)
+		}, cfg)
+	})
+}
+
+func (r *rig) launch(run func(context.Context) error) {
+	ctx, stop := context.WithCancel(r.Context())
+	done := make(chan error, 1)
+	r.stop, r.done = stop, done
+	var running sync.WaitGroup
+	running.Go(func() { done <- run(ctx) })
 	r.Cleanup(running.Wait)
 	synctest.Wait()
+}
+
+func (r *rig) noteRun(ms ...message) {
+	var bodies strings.Builder
+	for _, m := range ms {
+		bodies.WriteString(m.Body)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.runs = append(r.runs, fmt.Sprintf("%s@%v", &bodies, r.elapsed()))
+}
+
+// sendEach sends a message for each letter.
+func (r *rig) sendEach(letters string) (ids []leaseq.ID) {
+	r.Helper()
+	for _, letter := range letters {
+		ids = append(ids, r.send(string(letter)))
+	}
+	return ids
 }
 
 func (r *rig) elapsed() time.Duration { return r.clock.Since(r.epoch) }

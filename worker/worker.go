@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,9 @@ const (
 	lastCallTime = 2 * time.Second        // for the queue to record the last outcomes
 )
 
+// A Handler does the work for one message. Middleware is a function from one Handler to another.
+type Handler[T any] = func(context.Context, leaseq.Message[T]) error
+
 // Run calls handle for each message of q until ctx ends, and returns nil after a clean stop.
 // A handler's context has the values of ctx but not its cancellation, and ends when the
 // handler returns. It is a [leaseq.HandlerContext], so a send with it cannot deadlock a full queue.
@@ -32,25 +36,32 @@ const (
 // cancels the handlers as soon as a call meets it, and Run returns it. Work that is left
 // unfinished at shutdown is reported in an [*AbandonedError], and a bad argument as
 // [leaseq.ErrInvalidArgument].
-func Run[T any](ctx context.Context, q leaseq.Interface[T], handle func(context.Context, leaseq.Message[T]) error, cfg Config) error {
-	local, isLocal := q.(*leaseq.Queue[T])
+func Run[T any](ctx context.Context, q leaseq.Interface[T], handle Handler[T], cfg Config) error {
+	if handle == nil {
+		return invalid("the handler is nil")
+	}
+	p := &pool[T]{queue: q, handle: withTimeout(cfg.Timeout, handle), batchSize: 1}
+	if d, ok := q.(leaseq.DeleteReceiver[T]); ok && cfg.Limiter == nil && d.Is(q) {
+		p.deleteReceiver = d
+	}
+	return p.run(ctx, cfg)
+}
+
+// run completes a pool that has its queue and its handler, and runs it.
+func (p *pool[T]) run(ctx context.Context, cfg Config) (err error) {
 	switch {
-	case q == nil || isLocal && local == nil:
+	case p.queue == nil || isNilPointer(p.queue):
 		return invalid("the queue is nil")
 	case ctx == nil:
 		return invalid("the context is nil")
-	case handle == nil:
-		return invalid("the handler is nil")
 	}
-	queueCfg := configOf(q)
-	cfg, err := cfg.resolve(queueCfg)
-	if err != nil {
+	queueCfg := configOf(p.queue)
+	if p.Config, err = cfg.resolve(queueCfg); err != nil {
 		return err
 	}
-	p := &pool[T]{
-		Config: cfg, workerClock: newWorkerClock(queueCfg.Clock), queue: q, isLocal: isLocal, handle: handle,
-		values: context.WithoutCancel(ctx), slots: map[*slot]struct{}{},
-	}
+	_, p.isLocal = p.queue.(*leaseq.Queue[T])
+	p.workerClock, p.slots = newWorkerClock(queueCfg.Clock), map[*slot[T]]struct{}{}
+	p.values = context.WithValue(context.WithoutCancel(ctx), clockKey{}, &p.workerClock)
 	p.running, p.stopRunning = context.WithCancel(ctx)
 	p.working, p.stopWorking = context.WithCancel(p.values)
 	defer p.stopRunning()
@@ -62,13 +73,18 @@ func Run[T any](ctx context.Context, q leaseq.Interface[T], handle func(context.
 	return p.shutDown()
 }
 
-// A pool is the state of one call of Run.
+// A pool is the state of one call of Run or RunBatch.
 type pool[T any] struct {
 	Config
 	workerClock
-	queue   leaseq.Interface[T]
-	isLocal bool // the queue is a *leaseq.Queue
-	handle  func(context.Context, leaseq.Message[T]) error
+	queue          leaseq.Interface[T]
+	isLocal        bool                     // the queue is a *leaseq.Queue
+	deleteReceiver leaseq.DeleteReceiver[T] // the queue, if a slot may take its next message as it deletes the last
+
+	handle      Handler[T]      // for Run
+	handleBatch BatchHandler[T] // for RunBatch
+	batchSize   int
+	batchWait   time.Duration
 
 	values  context.Context // Run's context without its cancellation
 	running context.Context // ends with Run's context, or on a fatal error
@@ -82,7 +98,7 @@ type pool[T any] struct {
 
 	mu       sync.Mutex // guards the rest, and is taken before a slot's
 	round    *round     // the latest
-	slots    map[*slot]struct{}
+	slots    map[*slot[T]]struct{}
 	onResize func() // if set, it is called after each change of the slots
 	fatalErr error  // the first one
 }
@@ -94,20 +110,24 @@ type round struct {
 	end       context.CancelFunc
 	options   []leaseq.ReceiveOption
 	isolated  bool
-	slots     int // guarded by the pool's lock
+	turn      chan struct{} // nil unless slots take turns; see takeTurn
+	slots     int           // guarded by the pool's lock
 }
 
 // runRound starts a round and waits for its end. It returns false if the worker is stopping.
 func (p *pool[T]) runRound(isolated bool) bool {
 	r := &round{isolated: isolated, options: []leaseq.ReceiveOption{leaseq.WithVisibility(p.VisibilityTimeout)}}
 	r.receiving, r.end = context.WithCancel(p.running)
+	if p.Limiter != nil || p.handleBatch != nil {
+		r.turn = make(chan struct{}, 1)
+	}
 	if configOf(p.queue).PollingWait > 0 { // it would wake an idle worker for nothing
 		r.options = append(r.options, leaseq.WithWait(time.Hour))
 	}
 	// Without Retry, every failed attempt ends in a lapse, and would make a suspect.
 	if _, canRetry := p.queue.(leaseq.Retrier); isolated {
 		r.options = append(r.options, leaseq.OnlySuspects())
-	} else if canRetry && p.Concurrency > 1 {
+	} else if canRetry && (p.Concurrency > 1 || p.batchSize > 1) {
 		r.options = append(r.options, leaseq.RefuseSuspects())
 	}
 	p.mu.Lock()
@@ -148,7 +168,7 @@ func (p *pool[T]) waitUntil(parent context.Context, condition func() bool) (busy
 }
 
 // resize drops the slot that has ended, if any, and adds those that are needed.
-func (p *pool[T]) resize(ended *slot) {
+func (p *pool[T]) resize(ended *slot[T]) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if ended != nil {
@@ -161,7 +181,7 @@ func (p *pool[T]) resize(ended *slot) {
 	// it reads full. So at least one of the two sees a shortage.
 	p.full.Store(false)
 	for p.receivers.Load() < minReceivers && !isFull() && r.receiving.Err() == nil {
-		s := &slot{round: r, values: p.values}
+		s := &slot[T]{round: r, values: p.values}
 		p.slots[s] = struct{}{}
 		r.slots++
 		p.receivers.Add(1)
@@ -174,7 +194,7 @@ func (p *pool[T]) resize(ended *slot) {
 }
 
 // eachSlot calls f for the slots in a phase, with the slot locked.
-func (p *pool[T]) eachSlot(in phase, f func(*slot)) {
+func (p *pool[T]) eachSlot(in phase, f func(*slot[T])) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for s := range p.slots {
@@ -202,7 +222,7 @@ func (p *pool[T]) fail(err error) {
 }
 
 func (p *pool[T]) cancelHandlers(cause error) {
-	p.eachSlot(handling, func(s *slot) { s.cancel(cause) })
+	p.eachSlot(handling, func(s *slot[T]) { s.cancel(cause) })
 }
 
 // shutDown waits for the slots to end. It cancels the handlers that outlast the grace
@@ -216,18 +236,19 @@ func (p *pool[T]) shutDown() error {
 	realTime := newWorkerClock(nil)
 	realTime.pause(busy, unwindTime)
 	var unfinished []leaseq.ID
-	report := func(s *slot) {
-		if !s.lease.id.IsZero() {
-			unfinished = append(unfinished, s.lease.id)
-		}
+	report := func(s *slot[T]) {
+		unfinished = s.appendIDsLocked(unfinished)
 	}
-	p.eachSlot(handling, func(s *slot) {
+	p.eachSlot(handling, func(s *slot[T]) {
 		report(s)
 		s.phase = abandoned
-		go func(held lease) {
-			p.release(held.stopHeartbeat())
+		go func(held []lease) {
+			inParallel(len(held), func(i int) {
+				held[i].stopHeartbeat()
+				p.release(&held[i])
+			})
 			p.retire(s)
-		}(s.lease)
+		}(slices.Clone(s.leases))
 	})
 
 	realTime.pause(busy, lastCallTime)
