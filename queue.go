@@ -134,10 +134,17 @@ func (q *Queue[T]) Is(other Interface[T]) bool { return other == Interface[T](q)
 // ReceiveBatch is Receive for up to n messages. It returns as soon as it has one. If some
 // bodies cannot be read, it returns the other messages together with a [*DecodeError] for each of those.
 func (q *Queue[T]) ReceiveBatch(ctx context.Context, n int, opts ...ReceiveOption) ([]Delivery[T], error) {
+	return q.ReceiveInto(ctx, nil, n, opts...)
+}
+
+// ReceiveInto is [Queue.ReceiveBatch], but the result overwrites buf if that has the capacity.
+// Pass the previous result, to receive without allocating.
+func (q *Queue[T]) ReceiveInto(ctx context.Context, buf []Delivery[T], n int, opts ...ReceiveOption) ([]Delivery[T], error) {
 	if err := q.config.Load().Limits.checkBatchSize(n); err != nil {
 		return nil, err
 	}
-	return q.receive(ctx, nil, n, opts, nil)
+	clear(buf[:min(n, cap(buf))])
+	return q.receive(ctx, buf[:0], n, opts, nil)
 }
 
 // receive appends up to n deliveries to out, which must be empty and zeroed.
@@ -204,6 +211,7 @@ func (q *Queue[T]) deliverLocked(out []Delivery[T], n int, settings *ReceiveSett
 		out = make([]Delivery[T], 0, n)
 	}
 	until := q.clock.now.Add(settings.Visibility)
+	nextVisibleTime := q.clock.time(until)
 	for i := range n {
 		seq := q.store.firstActive()
 		if settings.OnlySuspects {
@@ -217,7 +225,7 @@ func (q *Queue[T]) deliverLocked(out []Delivery[T], n int, settings *ReceiveSett
 		m, body := q.store.lease(seq, until, token)
 		q.describeLocked(&d.Message, m, body)
 		d.Receipt.h.nonce, d.Receipt.h.seq = token, m.seq
-		d.NextVisibleTime = q.clock.time(until)
+		d.NextVisibleTime = nextVisibleTime
 	}
 	switch {
 	case len(out) > 0:

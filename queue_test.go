@@ -178,6 +178,18 @@ func TestABatchHoldsUpTo16AndReturnsWhatThereIs(t *testing.T) {
 	})
 }
 
+func TestReceiveIntoOverwritesAllOfWhatItReuses(t *testing.T) {
+	q := newQueue(t, leaseq.Config{})
+	must(q.SendBatch(ctx, batchOf("a b", leaseq.WithAttributes(map[string]string{"k": "v"}))))
+	first := must(q.ReceiveInto(ctx, nil, 2))
+	send(q, "c")
+	second := must(q.ReceiveInto(ctx, first, 2))
+	equal(t, len(second), 1)
+	equal(t, &second[0], &first[0])
+	equal(t, second[0].Body, "c")
+	equal(t, len(second[0].Attributes), 0)
+}
+
 func TestDeleteBatchDeletesWhatItCanAndNamesTheRest(t *testing.T) {
 	inBubble(t, leaseq.Config{}, func(t *testing.T, q *queue) {
 		must(q.SendBatch(ctx, batchOf("good stale good")))

@@ -26,6 +26,10 @@ type BatchConfig struct {
 	// Wait is how long a batch that is not full waits for more, from its first message.
 	// Default: it takes only what is there.
 	Wait time.Duration
+
+	// ReuseSlice lets a later batch overwrite the slice of messages once the handler has returned. That saves
+	// an allocation, which matters only in memory and with a very quick handler. Default: the handler may keep its slice.
+	ReuseSlice bool
 }
 
 // RunBatch is [Run] for a handler that takes several messages at once, in the order received.
@@ -47,9 +51,20 @@ func RunBatch[T any](ctx context.Context, q leaseq.Interface[T], handle BatchHan
 	}
 	p := &pool[T]{
 		queue: q, handleBatch: withTimeout(cfg.Timeout, handle),
-		batchSize: cmp.Or(cfg.Size, limits.BatchSize), batchWait: min(cfg.Wait, longestPause),
+		batchSize: cmp.Or(cfg.Size, limits.BatchSize), batchWait: min(cfg.Wait, longestPause), reuseSlice: cfg.ReuseSlice,
 	}
 	return p.run(ctx, cfg.Config)
+}
+
+// batchState is the part of a slot that only RunBatch uses. Only the slot's goroutine changes it.
+type batchState[T any] struct {
+	batch         []leaseq.Message[T]
+	lastBatchSize int // a guess at the size of the next
+
+	// These are reused.
+	buffer    []leaseq.Delivery[T]
+	succeeded []*lease
+	receipts  []leaseq.Receipt // of succeeded
 }
 
 // queueBatchSize returns the most messages or receipts that one call to the queue takes.
@@ -66,15 +81,22 @@ func (p *pool[T]) room(s *slot[T]) int {
 }
 
 // fetchBatch is fetch for RunBatch.
-func (p *pool[T]) fetchBatch(ctx context.Context, s *slot[T], options []leaseq.ReceiveOption) error {
-	deliveries, err := p.queue.ReceiveBatch(ctx, min(p.room(s), p.queueBatchSize()), options...)
+func (p *pool[T]) fetchBatch(ctx context.Context, s *slot[T], options []leaseq.ReceiveOption) (err error) {
+	var deliveries []leaseq.Delivery[T]
+	if n := min(p.room(s), p.queueBatchSize()); p.local != nil {
+		deliveries, err = p.local.ReceiveInto(ctx, s.buffer, n, options...)
+		s.buffer = deliveries
+	} else {
+		deliveries, err = p.queue.ReceiveBatch(ctx, n, options...)
+	}
 	s.arrivedAt = p.now()
 	if s.batch == nil && len(deliveries) > 0 {
 		s.batch = make([]leaseq.Message[T], 0, max(len(deliveries), s.lastBatchSize))
 	}
 	for i := range deliveries {
 		if p.accept(s, &deliveries[i]) {
-			s.batch = append(s.batch, deliveries[i].Message)
+			s.batch = slices.Grow(s.batch, 1)[:len(s.batch)+1] // append would copy the message twice
+			s.batch[len(s.batch)-1] = deliveries[i].Message
 		}
 	}
 	if err != nil {
@@ -101,7 +123,7 @@ func (p *pool[T]) holdArrived(s *slot[T]) bool {
 	s.mu.Lock()
 	if s.phase == abandoned {
 		s.mu.Unlock()
-		inParallel(len(s.arrived), func(i int) { p.release(&s.arrived[i]) })
+		p.forEach(len(s.arrived), func(i int) { p.release(&s.arrived[i]) })
 		s.arrived = nil
 		return false
 	}
@@ -158,34 +180,32 @@ func asBatchError(err error) (_ *leaseq.BatchError, wanted *handlerError) {
 	return nil, nil
 }
 
-// settleBatch is settle for several messages. It deletes as many in each call as the queue allows.
-func (p *pool[T]) settleBatch(ctx context.Context, leases []lease) {
+// settleBatch is settle for the messages of a batch. It deletes as many in each call as the queue allows.
+func (p *pool[T]) settleBatch(ctx context.Context, s *slot[T]) {
 	var failed []*lease
-	done := make([]*lease, 0, len(leases))
-	for i := range leases {
-		if l := &leases[i]; l.failure == nil {
-			done = append(done, l)
-		} else {
+	s.succeeded, s.receipts = s.succeeded[:0], s.receipts[:0]
+	for i := range s.leases {
+		if l := &s.leases[i]; l.failure != nil {
 			failed = append(failed, l)
+		} else {
+			l.stopHeartbeat()
+			s.succeeded, s.receipts = append(s.succeeded, l), append(s.receipts, l.receipt)
 		}
 	}
-	chunks := slices.Collect(slices.Chunk(done, p.queueBatchSize()))
-	inParallel(len(chunks)+len(failed), func(i int) {
-		if i < len(chunks) {
-			p.deleteBatch(chunks[i])
-		} else {
-			p.settle(ctx, failed[i-len(chunks)])
+	size := p.queueBatchSize()
+	chunks := (len(s.receipts) + size - 1) / size
+	p.forEach(chunks+len(failed), func(i int) {
+		if i >= chunks {
+			p.settle(ctx, failed[i-chunks])
+			return
 		}
+		from, to := i*size, min(i*size+size, len(s.receipts))
+		p.deleteBatch(s.succeeded[from:to], s.receipts[from:to])
 	})
 }
 
 // deleteBatch makes one try for all the messages, and goes on with each that fails by itself.
-func (p *pool[T]) deleteBatch(leases []*lease) {
-	receipts := make([]leaseq.Receipt, len(leases))
-	for i, l := range leases {
-		l.stopHeartbeat()
-		receipts[i] = l.receipt
-	}
+func (p *pool[T]) deleteBatch(leases []*lease, receipts []leaseq.Receipt) {
 	ctx, done := p.callContext()
 	err := p.queue.DeleteBatch(ctx, receipts)
 	if done(); err == nil {
@@ -193,7 +213,7 @@ func (p *pool[T]) deleteBatch(leases []*lease) {
 	}
 	var partial *leaseq.BatchError
 	isPartial := errors.As(err, &partial) && len(partial.Errs) == len(leases)
-	inParallel(len(leases), func(i int) {
+	p.forEach(len(leases), func(i int) {
 		switch {
 		case !isPartial:
 			p.delete(leases[i], nil) // it will meet the error again, unless that was transient or about the batch

@@ -37,6 +37,22 @@ func TestABatchHasUpToSizeMessagesWhateverTheQueuesLimit(t *testing.T) {
 	})
 }
 
+func TestAHandlerMayKeepItsSliceUnlessThatIsReused(t *testing.T) {
+	for reuse, want := range map[bool]string{false: "a", true: "c"} {
+		inBubble(t, leaseq.Config{}, func(r *rig) {
+			var kept [][]message
+			r.sendEach("abcd")
+			r.runBatch(r.q, worker.BatchConfig{Size: 2, ReuseSlice: reuse}, func(_ context.Context, ms []message) error {
+				kept = append(kept, ms)
+				return nil
+			})
+			if r.wantRuns("ab@0s", "cd@0s"); kept[0][0].Body != want {
+				r.Fatalf("with ReuseSlice %t, the first slice now begins with %q", reuse, kept[0][0].Body)
+			}
+		})
+	}
+}
+
 func TestATrickleFillsOneBatchUntilWaitHasPassedSinceTheFirst(t *testing.T) {
 	onBothClocks(t, leaseq.Config{}, func(r *rig) {
 		r.sendEach("0123")

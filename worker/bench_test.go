@@ -64,14 +64,15 @@ func BenchmarkBatches(b *testing.B) {
 		open func(*testing.B) *leaseq.Queue[string]
 	}{{"memory", inMemory}, {"disk", onDisk}} {
 		for _, concurrency := range []int{1, 8, 64} {
-			for _, size := range []int{0, 16, 100, 1000} {
-				b.Run(fmt.Sprintf("%s/concurrency=%d/size=%d", backend.name, concurrency, size), func(b *testing.B) {
-					q, cfg := backend.open(b), worker.Config{Concurrency: concurrency}
+			for _, cfg := range []worker.BatchConfig{{}, {Size: 16}, {Size: 100}, {Size: 1000}, {Size: 16, ReuseSlice: true}, {Size: 100, ReuseSlice: true}} {
+				cfg.Concurrency = concurrency
+				b.Run(fmt.Sprintf("%s/concurrency=%d/size=%d/reuse=%t", backend.name, concurrency, cfg.Size, cfg.ReuseSlice), func(b *testing.B) {
+					q := backend.open(b)
 					timeBacklog(b, q, func(ctx context.Context) error {
-						if size == 0 {
-							return worker.Run(ctx, q, succeed, cfg)
+						if cfg.Size == 0 {
+							return worker.Run(ctx, q, succeed, cfg.Config)
 						}
-						return worker.RunBatch(ctx, q, succeedAll, worker.BatchConfig{Config: cfg, Size: size})
+						return worker.RunBatch(ctx, q, succeedAll, cfg)
 					})
 				})
 			}

@@ -72,7 +72,7 @@ const (
 // callContext bounds one call about a held message. It outlives Run's context, so that a
 // shutdown can still record outcomes. A *leaseq.Queue has no network to hang on, and needs no timeout.
 func (p *pool[T]) callContext() (context.Context, context.CancelFunc) {
-	if p.isLocal {
+	if p.local != nil {
 		return p.working, noop
 	}
 	return context.WithTimeout(p.working, min(max(p.VisibilityTimeout/3, minCallTime), maxCallTime))
@@ -101,9 +101,15 @@ func (p *pool[T]) log(level slog.Level, l *lease, text string, err error, more .
 // maxParallelCalls bounds the calls to the queue that are made at once for one batch.
 const maxParallelCalls = 64
 
-// inParallel calls f for 0 to n-1, and waits for all the calls. One after another,
-// the calls for a large batch could outlast its leases.
-func inParallel(n int, f func(i int)) {
+// forEach calls f, which calls the queue, for 0 to n-1. One after another, the calls for a large batch
+// could outlast its leases. So they run in parallel, unless the queue has neither network nor disk to wait for.
+func (p *pool[T]) forEach(n int, f func(i int)) {
+	if n == 1 || p.local != nil && p.local.Storage() == nil {
+		for i := range n {
+			f(i)
+		}
+		return
+	}
 	var next atomic.Int64
 	work := func() {
 		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {

@@ -2,6 +2,8 @@
 // [leaseq.Interface], so the same code serves the in-memory queue, the durable
 // queue and the hosted service.
 //
+// [Run] passes one message to each call of the handler, and [RunBatch] several.
+//
 // # Outcomes
 //
 // What the handler returns decides what becomes of the message:
@@ -13,6 +15,7 @@
 //   - [RetryAfter] does the same, with a delay of the handler's choosing.
 //   - [Snooze] delays the message too, but does not count the attempt. Nor does an error
 //     that wraps [leaseq.ErrDiskFull], as from a follow-up that could not be stored.
+//   - [Defer] leaves it for another release of the program, and never makes it Dead.
 //   - [Permanent], or any failure of the last attempt that the queue's MaxDequeueCount
 //     allows, makes it Dead at once, with the error as the reason.
 //
@@ -30,6 +33,8 @@
 // clock, and never reads a server's timestamps. If the queue refuses an extension, or none
 // succeeds before the lease runs out, the handler's context ends with a cause that wraps
 // [ErrLeaseLost]. If the message was cancelled, the cause wraps [leaseq.ErrCancelled] too.
+//
+// A handler is logged after each hour that it has run. To limit its time, set [Config.Timeout].
 //
 // The worker's clock is the queue's if the queue is [leaseq.Configured], and otherwise
 // real time. ShutdownGrace and the pauses after queue errors end on that clock or in real

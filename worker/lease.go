@@ -45,7 +45,7 @@ func (l *lease) isLost() bool { return l.heartbeat != nil && l.heartbeat.lost.Lo
 // A *leaseq.Queue shares the worker's clock, so it can show that the lease is older still.
 func (p *pool[T]) leaseStart(asked, now instant, l *leaseq.Lease) instant {
 	began := now - p.VisibilityTimeout/4
-	if began > asked && p.isLocal {
+	if began > asked && p.local != nil {
 		began = min(began, l.NextVisibleTime.Sub(p.epoch)-p.VisibilityTimeout)
 	}
 	return max(asked, began)

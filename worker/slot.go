@@ -16,15 +16,14 @@ type slot[T any] struct {
 	values context.Context // the parent of its handlers' contexts
 
 	// Only the slot's goroutine uses these.
-	options       []leaseq.ReceiveOption
-	delivery      leaseq.Delivery[T]  // for Run
-	batch         []leaseq.Message[T] // for RunBatch
-	lastBatchSize int                 // a guess at the size of the next
-	arrived       []lease             // received, and not yet in leases
-	askedAt       instant             // when the latest receive began
-	arrivedAt     instant             // and when it returned messages
-	hasTurn       bool
-	skipsTurn     bool // see takeTurn
+	options   []leaseq.ReceiveOption // with room for one more
+	delivery  leaseq.Delivery[T]     // for Run
+	arrived   []lease                // received, and not yet in leases
+	askedAt   instant                // when the latest receive began
+	arrivedAt instant                // and when it returned messages
+	hasTurn   bool
+	skipsTurn bool // see takeTurn
+	batchState[T]
 
 	mu       sync.Mutex // guards the rest
 	phase    phase
@@ -65,7 +64,7 @@ func (p *pool[T]) serve(s *slot[T]) {
 			p.retire(s)
 		}
 	}()
-	s.options = slices.Clip(append(slices.Clip(s.round.options), leaseq.NotifyLeased(s.addIncoming)))
+	s.options = append(slices.Grow(slices.Clone(s.round.options), 2), leaseq.NotifyLeased(s.addIncoming))
 	for len(s.arrived) > 0 || p.receive(s) {
 		ctx, live := p.start(s)
 		if s.round.turn != nil {
@@ -144,7 +143,9 @@ func (p *pool[T]) finish(ctx context.Context, s *slot[T], r result) bool {
 	s.mu.Unlock()
 
 	s.cancel(nil)
-	s.batch = nil // the handler may keep it
+	if s.batch = s.batch[:0]; !p.reuseSlice {
+		s.batch = nil
+	}
 	for i := range s.leases {
 		if s.leases[i].failure = r.err; r.errs != nil {
 			s.leases[i].failure = r.errs[i]
@@ -152,7 +153,7 @@ func (p *pool[T]) finish(ctx context.Context, s *slot[T], r result) bool {
 	}
 	switch l := &s.leases[0]; {
 	case len(s.leases) > 1:
-		p.settleBatch(ctx, s.leases)
+		p.settleBatch(ctx, s)
 	case l.failure == nil && p.deleteReceiver != nil && s.round.receiving.Err() == nil:
 		p.deleteAndReceive(s, l)
 	default:
@@ -164,7 +165,6 @@ func (p *pool[T]) finish(ctx context.Context, s *slot[T], r result) bool {
 // resume makes the slot a receiver again, and reports whether it is needed as one.
 func (p *pool[T]) resume(s *slot[T]) bool {
 	s.mu.Lock()
-	clear(s.leases)
 	s.phase, s.leases = idle, s.leases[:0]
 	s.mu.Unlock()
 	return p.receivers.Add(1) <= maxReceivers

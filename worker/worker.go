@@ -59,7 +59,7 @@ func (p *pool[T]) run(ctx context.Context, cfg Config) (err error) {
 	if p.Config, err = cfg.resolve(queueCfg); err != nil {
 		return err
 	}
-	_, p.isLocal = p.queue.(*leaseq.Queue[T])
+	p.local, _ = p.queue.(*leaseq.Queue[T])
 	p.workerClock, p.slots = newWorkerClock(queueCfg.Clock), map[*slot[T]]struct{}{}
 	p.values = context.WithValue(context.WithoutCancel(ctx), clockKey{}, &p.workerClock)
 	p.running, p.stopRunning = context.WithCancel(ctx)
@@ -78,13 +78,14 @@ type pool[T any] struct {
 	Config
 	workerClock
 	queue          leaseq.Interface[T]
-	isLocal        bool                     // the queue is a *leaseq.Queue
+	local          *leaseq.Queue[T]         // the queue, if it is one of these
 	deleteReceiver leaseq.DeleteReceiver[T] // the queue, if a slot may take its next message as it deletes the last
 
 	handle      Handler[T]      // for Run
 	handleBatch BatchHandler[T] // for RunBatch
 	batchSize   int
 	batchWait   time.Duration
+	reuseSlice  bool
 
 	values  context.Context // Run's context without its cancellation
 	running context.Context // ends with Run's context, or on a fatal error
@@ -243,7 +244,7 @@ func (p *pool[T]) shutDown() error {
 		report(s)
 		s.phase = abandoned
 		go func(held []lease) {
-			inParallel(len(held), func(i int) {
+			p.forEach(len(held), func(i int) {
 				held[i].stopHeartbeat()
 				p.release(&held[i])
 			})
