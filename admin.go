@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq/internal/index"
+	"github.com/leaseq/leaseq/internal/rules"
 )
 
 // Stats is a queue's state at one instant. It always holds that
@@ -35,7 +36,7 @@ func (q *Queue[T]) Stats() (stats Stats) {
 
 // Counts is [Queue.Stats] for the [Admin] interface. It fails if ctx is done or the queue is closed.
 func (q *Queue[T]) Counts(ctx context.Context) (stats Stats, err error) {
-	if err := checkContext(ctx); err != nil {
+	if err := rules.CheckContext(ctx); err != nil {
 		return Stats{}, err
 	}
 	if err := q.inspect(func() { stats = q.statsLocked() }); err != nil {
@@ -65,14 +66,14 @@ func (q *Queue[T]) inspect(read func()) error {
 
 // Get returns a message in any state, or [ErrNotFound]. It changes nothing.
 func (q *Queue[T]) Get(ctx context.Context, id ID) (Message[T], error) {
-	if err := checkContext(ctx); err != nil {
+	if err := rules.CheckContext(ctx); err != nil {
 		return Message[T]{}, err
 	}
 	switch m, found, err := q.lookUp(id); {
 	case err != nil:
 		return Message[T]{}, err
 	case !found:
-		return Message[T]{}, id.notFound()
+		return Message[T]{}, rules.NotFound(id)
 	default:
 		return m, nil
 	}
@@ -123,7 +124,7 @@ func (q *Queue[T]) Messages(s State) iter.Seq[Message[T]] {
 // A message that moves, as when it is rescheduled or its lease is extended, may be seen twice or missed.
 func (q *Queue[T]) List(ctx context.Context, s State, cursor string, n int) (page []Message[T], next string, err error) {
 	start, errCursor := q.parseCursor(s, cursor)
-	if err := cmp.Or(checkContext(ctx), checkRange("the state", s, Active, Dead), checkPositive("the page size", n), errCursor); err != nil {
+	if err := cmp.Or(rules.CheckList(ctx, s, Dead, n), errCursor); err != nil {
 		return nil, "", err
 	}
 	err = q.scan(s, start, func(at pageStart, m Message[T]) bool {
@@ -180,7 +181,7 @@ func (q *Queue[T]) parseCursor(s State, text string) (*pageStart, error) {
 	var c pageStart
 	_, _ = fmt.Sscanf(text, cursorFormat, new(uint64), new(int), &c.section, &c.At, &c.TieBreak, &c.unixOffset) // the comparison covers an error
 	if c.section < 0 || q.formatCursor(s, c) != text {
-		return nil, fmt.Errorf("%w: %.80q is not a cursor from this queue's list of %s messages", ErrInvalidArgument, text, s)
+		return nil, rules.BadCursor(text, s)
 	}
 	return &c, nil
 }
@@ -214,7 +215,7 @@ func (q *Queue[T]) Reschedule(ctx context.Context, id ID, t time.Time) error {
 	}
 	return q.changeUnlessLeased(ctx, id, func(m ref) error {
 		if m.state() == Dead {
-			return fmt.Errorf("%w: %s is Dead; redrive it first", ErrInvalidArgument, id)
+			return rules.IsDead(id)
 		}
 		q.store.reschedule(m, due)
 		return nil
@@ -229,7 +230,7 @@ func (q *Queue[T]) Reschedule(ctx context.Context, id ID, t time.Time) error {
 func (q *Queue[T]) Redrive(ctx context.Context, id ID) error {
 	return q.changeUnlessLeased(ctx, id, func(m ref) error {
 		if m.state() != Dead {
-			return fmt.Errorf("%w: %s is %s, not Dead", ErrNotFound, id, m.state())
+			return rules.NotDead(id, m.state())
 		}
 		q.store.redrive(m)
 		return nil
@@ -277,7 +278,7 @@ func (q *Queue[T]) change(ctx context.Context, id ID, apply func(ref) error) err
 	}
 	m, found := q.findLocked(id)
 	if !found {
-		return q.unlock(id.notFound())
+		return q.unlock(rules.NotFound(id))
 	}
 	return q.unlock(apply(m))
 }
@@ -285,7 +286,7 @@ func (q *Queue[T]) change(ctx context.Context, id ID, apply func(ref) error) err
 func (q *Queue[T]) changeUnlessLeased(ctx context.Context, id ID, apply func(ref) error) error {
 	return q.change(ctx, id, func(m ref) error {
 		if m.isLeased() {
-			return fmt.Errorf("%w: %s is leased until %s", ErrInFlight, id, q.clock.timeOf(m.deadline()).Format(time.RFC3339))
+			return rules.InFlight(id, q.clock.timeOf(m.deadline()))
 		}
 		return apply(m)
 	})

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/leaseq/leaseq/internal/rules"
+
 	"github.com/benbjohnson/clock"
 
 	"github.com/leaseq/leaseq/internal/limits"
@@ -73,8 +75,9 @@ type Limits struct {
 
 var realClock = clock.New()
 
-// resolve returns c with its defaults filled in, or an error for the first field that is out of range.
-func (c Config) resolve() (*Config, error) {
+// Resolve returns c with its defaults filled in, or an error for the first field that is out of range.
+// It is for those who implement [Interface]; [New] calls it.
+func (c Config) Resolve() (Config, error) {
 	l := &c.Limits
 	l.BatchSize = cmp.Or(l.BatchSize, limits.BatchSize)
 	l.BodySize = cmp.Or(l.BodySize, limits.BodySize)
@@ -89,24 +92,24 @@ func (c Config) resolve() (*Config, error) {
 		c.Clock = realClock
 	}
 	if v := reflect.ValueOf(c.Clock); v.Kind() == reflect.Pointer && v.IsNil() {
-		return nil, fmt.Errorf("%w: Clock is a nil %T", ErrInvalidArgument, c.Clock)
+		return c, fmt.Errorf("%w: Clock is a nil %T", ErrInvalidArgument, c.Clock)
 	}
-	return &c, cmp.Or(
-		checkNotNegative("Limits.BatchSize", l.BatchSize),
-		checkNotNegative("Limits.BodySize", l.BodySize),
-		checkNotNegative("Limits.BatchBytes", l.BatchBytes),
-		checkNotNegative("Limits.Delay", l.Delay),
-		checkNotNegative("Limits.VisibilityTimeout", l.VisibilityTimeout),
-		checkNotNegative("Limits.Attributes", l.Attributes),
-		checkNotNegative("Limits.AttributeName", l.AttributeName),
-		checkNotNegative("Limits.AttributeValue", l.AttributeValue),
-		checkRange("VisibilityTimeout", c.VisibilityTimeout, 0, l.VisibilityTimeout),
-		checkRange("Delay", c.Delay, 0, l.Delay),
-		checkNotNegative("PollingWait", c.PollingWait),
-		checkNotNegative("Retention", c.Retention),
-		checkNotNegative("MaxMessages", c.MaxMessages),
-		checkNotNegative("MaxDequeueCount", c.MaxDequeueCount),
-		checkNotNegative("DedupWindow", c.DedupWindow),
+	return c, cmp.Or(
+		rules.NotNegative("Limits.BatchSize", l.BatchSize),
+		rules.NotNegative("Limits.BodySize", l.BodySize),
+		rules.NotNegative("Limits.BatchBytes", l.BatchBytes),
+		rules.NotNegative("Limits.Delay", l.Delay),
+		rules.NotNegative("Limits.VisibilityTimeout", l.VisibilityTimeout),
+		rules.NotNegative("Limits.Attributes", l.Attributes),
+		rules.NotNegative("Limits.AttributeName", l.AttributeName),
+		rules.NotNegative("Limits.AttributeValue", l.AttributeValue),
+		rules.InRange("VisibilityTimeout", c.VisibilityTimeout, 0, l.VisibilityTimeout),
+		rules.InRange("Delay", c.Delay, 0, l.Delay),
+		rules.NotNegative("PollingWait", c.PollingWait),
+		rules.NotNegative("Retention", c.Retention),
+		rules.NotNegative("MaxMessages", c.MaxMessages),
+		rules.NotNegative("MaxDequeueCount", c.MaxDequeueCount),
+		rules.NotNegative("DedupWindow", c.DedupWindow),
 	)
 }
 
@@ -115,7 +118,7 @@ func (c *Config) policy() policy {
 }
 
 func (l *Limits) checkBatchSize(n int) error {
-	return checkRange("the batch size", n, 1, l.BatchSize)
+	return rules.CheckBatchSize(n, l.BatchSize)
 }
 
 // Config returns the queue's configuration, with every default filled in.
@@ -133,14 +136,14 @@ func (q *Queue[T]) Reconfigure(cfg Config) error {
 		return fmt.Errorf("%w: Clock cannot change; pass the queue's own, or nil", ErrInvalidArgument)
 	}
 	cfg.Clock = q.clock.source
-	resolved, err := cfg.resolve()
+	resolved, err := cfg.Resolve()
 	if err != nil {
 		return err
 	}
 	if err := q.lock(); err != nil {
 		return err
 	}
-	q.config.Store(resolved)
+	q.config.Store(&resolved)
 	q.store.setPolicy(resolved.policy())
 	return q.unlock(nil)
 }
@@ -195,7 +198,7 @@ func NotifyLeased(f func(ID)) ReceiveOption {
 }
 
 // ReceiveSettings is what a receive's options add up to. It is for those who implement or
-// wrap [Interface]. Nothing in it has been checked.
+// wrap [Interface]. Apply checks nothing.
 type ReceiveSettings struct {
 	HasWait, HasVisibility       bool // true if an option has set the field, even to zero
 	RefuseSuspects, OnlySuspects bool // at most one is true; a queue that does not limit attempts has no suspects
@@ -221,11 +224,12 @@ func (s *ReceiveSettings) Apply(opts ...ReceiveOption) {
 	}
 }
 
-func (s *ReceiveSettings) check(l *Limits) error {
+// Check returns an [ErrInvalidArgument] for the first field that is out of range. Set Visibility to the default before Apply.
+func (s *ReceiveSettings) Check(l *Limits) error {
 	if s.Wait < 0 {
-		return checkNotNegative("the wait", s.Wait)
+		return rules.NotNegative("the wait", s.Wait)
 	}
-	return checkRange("the visibility timeout", s.Visibility, 1, l.VisibilityTimeout)
+	return rules.InRange("the visibility timeout", s.Visibility, 1, l.VisibilityTimeout)
 }
 
 func notifyLeased[T any](s *ReceiveSettings, deliveries []Delivery[T]) {

@@ -1,10 +1,11 @@
 package leaseq
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/leaseq/leaseq/internal/rules"
 )
 
 // Test for these errors with [errors.Is]. Most are returned wrapped, with the details.
@@ -14,11 +15,11 @@ var (
 	// ErrClosed means that the queue was closed before or during the call.
 	ErrClosed = errors.New("leaseq: queue is closed")
 	// ErrInvalidArgument means that a value is outside its range.
-	ErrInvalidArgument = errors.New("leaseq: invalid argument")
+	ErrInvalidArgument = rules.ErrInvalidArgument
 	// ErrInvalidReceipt means that a receipt is zero or malformed.
-	ErrInvalidReceipt = errors.New("leaseq: invalid receipt")
+	ErrInvalidReceipt = rules.ErrInvalidReceipt
 	// ErrStaleReceipt means that a receipt has lapsed, was replaced or used, or is another queue's.
-	ErrStaleReceipt = errors.New("leaseq: stale receipt")
+	ErrStaleReceipt = rules.ErrStaleReceipt
 	// ErrCancelled is the ErrStaleReceipt for a lease whose message was removed by Cancel.
 	// ChangeVisibility returns it but still extends the lease, so the message's group keeps waiting
 	// and the same receipt can be used again. Any other call lets the group go on.
@@ -26,14 +27,14 @@ var (
 	// ErrSuspect means that a receive with [RefuseSuspects] has met one.
 	ErrSuspect = errors.New("leaseq: the next message may have crashed its last consumer, and has one attempt left")
 	// ErrFull means that a send found no room, and either may not wait or would wait forever.
-	ErrFull = errors.New("leaseq: queue is full")
+	ErrFull = rules.ErrFull
 	// ErrDiskFull is the ErrFull of a durable queue whose file cannot grow. The send has changed
 	// nothing. Other calls go on working, and sends work again as soon as there is room.
 	ErrDiskFull = fmt.Errorf("%w: there is no room on its disk", ErrFull)
 	// ErrNotFound means that the queue holds no such message.
-	ErrNotFound = errors.New("leaseq: message not found")
+	ErrNotFound = rules.ErrNotFound
 	// ErrInFlight means that the message is leased, so only its holder may change it. Cancel works all the same.
-	ErrInFlight = errors.New("leaseq: message is in flight")
+	ErrInFlight = rules.ErrInFlight
 	// ErrStorage means that a durable queue could not write. The calls that were waiting
 	// for that write may or may not have taken effect. The queue refuses all others until it is reopened.
 	ErrStorage = errors.New("leaseq: storage failed")
@@ -94,29 +95,3 @@ func (e *DecodeError) Error() string {
 
 // Unwrap returns the codec's error.
 func (e *DecodeError) Unwrap() error { return e.Err }
-
-// checkRange returns an ErrInvalidArgument unless low <= value <= high.
-func checkRange[N cmp.Ordered](field string, value, low, high N) error {
-	if value < low || value > high {
-		return outOfRange(field, value, low, high)
-	}
-	return nil
-}
-
-func outOfRange[N cmp.Ordered](field string, value, low, high N) error {
-	return fmt.Errorf("%w: %s is %v; it must be from %v to %v", ErrInvalidArgument, field, value, low, high)
-}
-
-func checkNotNegative[N ~int | ~int64](field string, value N) error {
-	if value < 0 {
-		return fmt.Errorf("%w: %s is %v; it must be 0 or more", ErrInvalidArgument, field, value)
-	}
-	return nil
-}
-
-func checkPositive(field string, value int) error {
-	if value < 1 {
-		return fmt.Errorf("%w: %s is %d; it must be 1 or more", ErrInvalidArgument, field, value)
-	}
-	return nil
-}

@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"github.com/leaseq/leaseq/internal/rules"
 )
 
 // Event is one thing that happened to one message. See [Config.OnEvent].
@@ -212,7 +214,7 @@ func (d *dispatcher) call(e *event) {
 		DequeueCount: int(e.dequeues), Group: e.group, LastError: e.reason,
 	}
 	if e.lapsed {
-		out.LastError = lapsedError
+		out.LastError = rules.LapsedError
 	}
 	if out.Kind == EventDead {
 		out.DeadReason = e.reason

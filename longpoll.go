@@ -3,11 +3,11 @@ package leaseq
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/leaseq/leaseq/internal/index"
+	"github.com/leaseq/leaseq/internal/rules"
 	"github.com/leaseq/leaseq/storage"
 )
 
@@ -245,7 +245,7 @@ func (q *Queue[T]) sendWhenFull(ctx context.Context, batch []unsent[T], sent []S
 		return q.unlock(err)
 	}
 	if failIfFull {
-		return q.unlock(fmt.Errorf("%w: MaxMessages is %d, with %d stored and %d senders waiting", ErrFull, capacity, stored, q.senders.len))
+		return q.unlock(rules.NoRoom(capacity, stored, q.senders.len))
 	}
 	w := q.joinLocked(ctx, &q.senders)
 	w.batch, w.sent = slices.Clone(batch), make([]Sent, len(sent)) // copies, so that the caller's can stay on its stack
@@ -286,14 +286,7 @@ func (q *Queue[T]) roomNeededLocked(batch []unsent[T]) (need int) {
 
 // checkCouldFitLocked returns an ErrFull if waiting will not bring room for need messages.
 func (q *Queue[T]) checkCouldFitLocked(need int) error {
-	switch capacity, deadLetters := q.config.Load().MaxMessages, q.store.count(dead); {
-	case need > capacity:
-		return fmt.Errorf("%w: a batch of %d can never fit, since MaxMessages is %d", ErrFull, need, capacity)
-	case need > 0 && need > capacity-deadLetters:
-		return fmt.Errorf("%w: MaxMessages is %d, and %d Dead messages leave no room for %d until they are redriven or removed",
-			ErrFull, capacity, deadLetters, need)
-	}
-	return nil
+	return rules.CheckCouldFit(need, q.config.Load().MaxMessages, q.store.count(dead))
 }
 
 // admitSendersLocked stores the messages of waiting senders, in order, while they fit.

@@ -1,10 +1,7 @@
 package leaseq
 
 import (
-	"bytes"
-	"reflect"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -100,56 +97,6 @@ func (q *Queue[T]) handOver(m *Message[T]) (found bool) {
 	if q.journal != nil {
 		return q.readBody(m)
 	}
-	q.bodies.unshare(&m.Body)
+	q.bodies.Unshare(&m.Body)
 	return true
-}
-
-// bodyKind says whether bodies of type T have a size, and whether they are copied.
-// It goes by the underlying type, so that json.RawMessage counts as a byte slice.
-type bodyKind[T any] struct{ sized, copied bool }
-
-func kindOfBody[T any]() bodyKind[T] {
-	t := reflect.TypeFor[T]()
-	isBytes := t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8
-	return bodyKind[T]{sized: isBytes || t.Kind() == reflect.String, copied: isBytes}
-}
-
-// size returns the bytes that count against the limits.
-func (k bodyKind[T]) size(body *T) int {
-	if s, ok := any(body).(*string); ok {
-		return len(*s)
-	}
-	if !k.sized {
-		return 0
-	}
-	return reflect.ValueOf(body).Elem().Len()
-}
-
-// unshare replaces a body that is a byte slice with a copy.
-func (k bodyKind[T]) unshare(body *T) {
-	if k.copied {
-		cloneBytes(body)
-	}
-}
-
-func cloneBytes[T any](body *T) {
-	if b, ok := any(body).(*[]byte); ok {
-		*b = bytes.Clone(*b)
-		return
-	}
-	named := *body // so that reflection moves this copy to the heap, and not the caller's variable
-	v := reflect.ValueOf(&named).Elem()
-	v.SetBytes(bytes.Clone(v.Bytes()))
-	*body = named
-}
-
-// maxReasonSize is the most bytes that are kept of a LastError or a DeadReason.
-const maxReasonSize = 4096
-
-// copyReason cuts a reason between two characters, and copies it in case it is a slice of something large.
-func copyReason(reason string) string {
-	if len(reason) > maxReasonSize {
-		reason = strings.ToValidUTF8(reason[:maxReasonSize], "")
-	}
-	return strings.Clone(reason)
 }

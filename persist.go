@@ -28,7 +28,7 @@ func NewWithStorage[T any](engine storage.Engine, codec storage.Codec[T], cfg Co
 	// The queue's first call catches up on the downtime. Doing that here would run
 	// OnEvent, which may use the queue, before the caller has it.
 	// Whoever opens a queue only to look may not know its rules, and the defaults must not be applied to it for that.
-	defaults, _ := Config{}.resolve()
+	defaults, _ := Config{}.Resolve()
 	mayBeLooking := cfg.OnEvent == nil && q.config.Load().stored() == defaults.stored()
 	if err := q.journal.Load(q.clock.unixOffset(), mayBeLooking); err != nil {
 		return nil, err

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
 
+	"github.com/leaseq/leaseq/internal/rules"
 	"github.com/leaseq/leaseq/internal/spin"
 	"github.com/leaseq/leaseq/storage"
 )
@@ -22,7 +22,7 @@ type Queue[T any] struct {
 	// lock, changes the store, and calls unlock.
 
 	id            uint64 // random; part of each message's ID
-	bodies        bodyKind[T]
+	bodies        rules.BodyKind[T]
 	config        atomic.Pointer[Config] // replaced under mu, but read without it to check arguments
 	journal       *storage.Journal[T]    // nil unless the queue is durable
 	watchWallOnce sync.Once
@@ -37,13 +37,13 @@ type Queue[T any] struct {
 
 // New returns an empty queue in memory, or an [ErrInvalidArgument] if cfg is out of range.
 func New[T any](cfg Config) (*Queue[T], error) {
-	resolved, err := cfg.resolve()
+	resolved, err := cfg.Resolve()
 	if err != nil {
 		return nil, err
 	}
-	q := &Queue[T]{id: newNonce(), bodies: kindOfBody[T](), store: newStore[T](resolved.policy())}
+	q := &Queue[T]{id: rules.NewNonce(), bodies: rules.KindOfBody[T](), store: newStore[T](resolved.policy())}
 	q.mu.Tune()
-	q.config.Store(resolved)
+	q.config.Store(&resolved)
 	q.clock = newQueueClock(resolved.Clock, q.onTimer)
 	return q, nil
 }
@@ -52,7 +52,7 @@ func New[T any](cfg Config) (*Queue[T], error) {
 // It returns [ErrFull] instead if it has [FailIfFull], or if Dead messages leave no room to
 // wait for. A handler's send never waits; see [HandlerContext].
 func (q *Queue[T]) Send(ctx context.Context, body T, opts ...SendOption) (sent Sent, err error) {
-	if err := checkContext(ctx); err != nil {
+	if err := rules.CheckContext(ctx); err != nil {
 		return sent, err
 	}
 	var one [1]unsent[T]
@@ -73,19 +73,19 @@ func (q *Queue[T]) Send(ctx context.Context, body T, opts ...SendOption) (sent S
 // SendBatch stores all the messages, in order and in one step, or none of them.
 func (q *Queue[T]) SendBatch(ctx context.Context, msgs []Outgoing[T]) ([]Sent, error) {
 	cfg := q.config.Load()
-	if err := cmp.Or(checkContext(ctx), cfg.Limits.checkBatchSize(len(msgs))); err != nil {
+	if err := cmp.Or(rules.CheckContext(ctx), cfg.Limits.checkBatchSize(len(msgs))); err != nil {
 		return nil, err
 	}
 	batch := make([]unsent[T], len(msgs))
 	size := 0
 	for i := range msgs {
 		batch[i].body = msgs[i].Body
-		size += q.bodies.size(&batch[i].body)
+		size += q.bodies.Size(&batch[i].body)
 		if err := q.prepare(&batch[i], msgs[i].Options, cfg); err != nil {
-			return nil, fmt.Errorf("%w (index %d of the batch)", err, i)
+			return nil, rules.AtIndex(err, i)
 		}
 	}
-	if err := checkRange("the size of the batch's bodies in bytes", size, 0, cfg.Limits.BatchBytes); err != nil {
+	if err := rules.CheckBatchBytes(size, cfg.Limits.BatchBytes); err != nil {
 		return nil, err
 	}
 	sent := make([]Sent, len(msgs))
@@ -150,7 +150,7 @@ func (q *Queue[T]) ReceiveInto(ctx context.Context, buf []Delivery[T], n int, op
 // receive appends up to n deliveries to out, which must be empty and zeroed.
 // If finished is not nil, it deletes that message first, and does not wait.
 func (q *Queue[T]) receive(ctx context.Context, out []Delivery[T], n int, opts []ReceiveOption, finished *Receipt) ([]Delivery[T], error) {
-	if err := checkContext(ctx); err != nil {
+	if err := rules.CheckContext(ctx); err != nil {
 		return nil, err
 	}
 	cfg := q.config.Load()
@@ -158,7 +158,7 @@ func (q *Queue[T]) receive(ctx context.Context, out []Delivery[T], n int, opts [
 	settings.HasWait, settings.Wait, settings.Visibility = cfg.PollingWait > 0, cfg.PollingWait, cfg.VisibilityTimeout
 	if len(opts) > 0 {
 		settings.Apply(opts...)
-		if err := settings.check(&cfg.Limits); err != nil {
+		if err := settings.Check(&cfg.Limits); err != nil {
 			return nil, err
 		}
 	}
@@ -221,7 +221,7 @@ func (q *Queue[T]) deliverLocked(out []Delivery[T], n int, settings *ReceiveSett
 			break
 		}
 		out = out[:i+1]
-		d, token := &out[i], newNonce()
+		d, token := &out[i], rules.NewNonce()
 		m, body := q.store.lease(seq, until, token)
 		q.describeLocked(&d.Message, m, body)
 		d.Receipt.h.nonce, d.Receipt.h.seq = token, m.seq
@@ -345,13 +345,13 @@ func (q *Queue[T]) redeemLocked(r Receipt) (ref, error) {
 // replaces r with a new receipt. With 0 a lease lapses at once. Unlike [Queue.Release],
 // that counts the attempt.
 func (q *Queue[T]) ChangeVisibility(_ context.Context, r Receipt, d time.Duration) (Lease, error) {
-	if err := checkRange("the visibility timeout", d, 0, q.config.Load().Limits.VisibilityTimeout); err != nil {
+	if err := rules.CheckNewVisibility(d, q.config.Load().Limits.VisibilityTimeout); err != nil {
 		return Lease{}, err
 	}
 	if err := q.lock(); err != nil {
 		return Lease{}, err
 	}
-	until, token := q.clock.now.Add(d), newNonce()
+	until, token := q.clock.now.Add(d), rules.NewNonce()
 	switch m, ok := q.store.held(r.h.seq, r.h.nonce); {
 	case !ok:
 		return Lease{}, q.unlock(r.notGood())
@@ -377,17 +377,17 @@ func (q *Queue[T]) Release(_ context.Context, r Receipt) error {
 // reason as its LastError, and is Delayed for d, to which no limit applies. It stays at the
 // head of its group, and its retention runs on. After its last allowed attempt it is Dead instead.
 func (q *Queue[T]) Retry(_ context.Context, r Receipt, d time.Duration, reason string) error {
-	if err := checkNotNegative("the retry delay", d); err != nil {
+	if err := rules.CheckRetryDelay(d); err != nil {
 		return err
 	}
-	reason = copyReason(reason)
+	reason = rules.CopyReason(reason)
 	return q.endLease(r, func(m ref) { q.store.retry(m, q.clock.now.Add(d), reason) })
 }
 
 // Snooze is [Queue.Retry] for work that has not failed but cannot be done yet. It does not
 // count the attempt, so it never makes the message Dead, and it leaves LastError as it is.
 func (q *Queue[T]) Snooze(_ context.Context, r Receipt, d time.Duration) error {
-	if err := checkNotNegative("the snooze delay", d); err != nil {
+	if err := rules.CheckSnoozeDelay(d); err != nil {
 		return err
 	}
 	return q.endLease(r, func(m ref) { q.store.snooze(m, q.clock.now.Add(d)) })
@@ -395,7 +395,7 @@ func (q *Queue[T]) Snooze(_ context.Context, r Receipt, d time.Duration) error {
 
 // DeadLetter ends a lease and makes the message Dead. The message keeps the first 4,096 bytes of reason.
 func (q *Queue[T]) DeadLetter(_ context.Context, r Receipt, reason string) error {
-	reason = copyReason(reason)
+	reason = rules.CopyReason(reason)
 	return q.endLease(r, func(m ref) { q.store.deadLetter(m, reason) })
 }
 
@@ -410,7 +410,7 @@ func (q *Queue[T]) endLease(r Receipt, end func(ref)) error {
 	case m.isLeased():
 		end(m)
 	default:
-		err = fmt.Errorf("%w: it is from a delayed send, and works only for Delete and ChangeVisibility", ErrInvalidReceipt)
+		err = rules.ErrNotALease
 	}
 	return q.unlock(err)
 }
@@ -433,18 +433,9 @@ func (q *Queue[T]) Close() error {
 	return q.journal.Close()
 }
 
-var errNilContext = fmt.Errorf("%w: the context is nil", ErrInvalidArgument)
-
-func checkContext(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
-	}
-	return ctx.Err()
-}
-
 // lockUnlessDone is lock for the calls that fail if their context is done.
 func (q *Queue[T]) lockUnlessDone(ctx context.Context) error {
-	if err := checkContext(ctx); err != nil {
+	if err := rules.CheckContext(ctx); err != nil {
 		return err
 	}
 	return q.lock()

@@ -5,7 +5,8 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
-	"math/rand/v2"
+
+	"github.com/leaseq/leaseq/internal/rules"
 )
 
 // ID names a message. It is opaque and comparable, and does not repeat across
@@ -71,15 +72,6 @@ const (
 	maxForeignBytes = 1024
 )
 
-// newNonce draws from the runtime's ChaCha8 generator, which the system seeds.
-func newNonce() uint64 {
-	for {
-		if n := rand.Uint64(); n != 0 {
-			return n
-		}
-	}
-}
-
 func (h handle) String() string {
 	if h.nonce == 0 {
 		return h.foreign
@@ -107,14 +99,4 @@ func (h *handle) parse(text []byte, invalid error) error {
 }
 
 // notGood returns the error for a receipt that is good for no message.
-func (r Receipt) notGood() error {
-	switch {
-	case r.IsZero():
-		return fmt.Errorf("%w: it is the zero Receipt", ErrInvalidReceipt)
-	case r.h.nonce == 0:
-		return fmt.Errorf("%w: %q is not in the form that a Queue issues", ErrInvalidReceipt, r)
-	}
-	return fmt.Errorf("%w: %s has lapsed, was replaced or used, or is another queue's", ErrStaleReceipt, r)
-}
-
-func (id ID) notFound() error { return fmt.Errorf("%w: this queue holds no ID %q", ErrNotFound, id) }
+func (r Receipt) notGood() error { return rules.BadReceipt(r.String(), r.h.nonce != 0) }

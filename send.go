@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq/internal/limits"
+	"github.com/leaseq/leaseq/internal/rules"
 	"github.com/leaseq/leaseq/storage"
 )
 
@@ -79,7 +80,7 @@ func WithCoalesceKey(key string) SendOption { return SendOption{kind: optionCoal
 func FailIfFull() SendOption { return SendOption{kind: optionFailIfFull} }
 
 // SendSettings is what a send's options add up to. It is for those who implement or wrap
-// [Interface]. Nothing in it has been checked.
+// [Interface]. Apply checks nothing.
 type SendSettings struct {
 	// These are true if an option has set the field, even to zero.
 	// At most one of HasDelay and HasDeliveryTime is true.
@@ -130,28 +131,28 @@ func (s *SendSettings) Apply(opts ...SendOption) {
 // maxKeySize is the most bytes in a group key, a dedup key or a coalesce key.
 const maxKeySize = 1024
 
-// check returns the first thing that is out of range, apart from the delivery time.
-func (s *SendSettings) check(l *Limits) error {
+// Check returns an [ErrInvalidArgument] for the first field that is out of range, apart from DeliveryTime.
+func (s *SendSettings) Check(l *Limits) error {
 	switch {
 	case s.HasDelay && (s.Delay < 0 || s.Delay > l.Delay):
-		return outOfRange("the delay", s.Delay, 0, l.Delay)
-	case s.Priority < limits.HighestPriority || s.Priority > limits.LowestPriority:
-		return outOfRange("the priority", s.Priority, limits.HighestPriority, limits.LowestPriority)
+		return rules.OutOfRange("the delay", s.Delay, 0, l.Delay)
+	case s.HasPriority && (s.Priority < limits.HighestPriority || s.Priority > limits.LowestPriority):
+		return rules.OutOfRange("the priority", s.Priority, limits.HighestPriority, limits.LowestPriority)
 	case len(s.Group) > maxKeySize:
-		return outOfRange("the group's size in bytes", len(s.Group), 0, maxKeySize)
+		return rules.OutOfRange("the group's size in bytes", len(s.Group), 0, maxKeySize)
 	case len(s.DedupKey) > maxKeySize:
-		return outOfRange("the dedup key's size in bytes", len(s.DedupKey), 0, maxKeySize)
+		return rules.OutOfRange("the dedup key's size in bytes", len(s.DedupKey), 0, maxKeySize)
 	case len(s.CoalesceKey) > maxKeySize:
-		return outOfRange("the coalesce key's size in bytes", len(s.CoalesceKey), 0, maxKeySize)
+		return rules.OutOfRange("the coalesce key's size in bytes", len(s.CoalesceKey), 0, maxKeySize)
 	case len(s.Attributes) > l.Attributes:
-		return outOfRange("the number of attributes", len(s.Attributes), 0, l.Attributes)
+		return rules.OutOfRange("the number of attributes", len(s.Attributes), 0, l.Attributes)
 	case len(s.Attributes) == 0:
 		return nil
 	}
 	for name, value := range s.Attributes {
 		if err := cmp.Or(
-			checkRange("the name's size in bytes", len(name), 1, l.AttributeName),
-			checkRange("the value's size in bytes", len(value), 0, l.AttributeValue),
+			rules.InRange("the name's size in bytes", len(name), 1, l.AttributeName),
+			rules.InRange("the value's size in bytes", len(value), 0, l.AttributeValue),
 		); err != nil {
 			return fmt.Errorf("%w (attribute %.64q)", err, name)
 		}
@@ -173,8 +174,8 @@ type unsent[T any] struct {
 
 // prepare completes u, which has its body, from opts and the queue's defaults.
 func (q *Queue[T]) prepare(u *unsent[T], opts []SendOption, cfg *Config) (err error) {
-	if size := q.bodies.size(&u.body); size > cfg.Limits.BodySize {
-		return outOfRange("the body's size in bytes", size, 0, cfg.Limits.BodySize)
+	if size := q.bodies.Size(&u.body); size > cfg.Limits.BodySize {
+		return rules.BodyTooLarge(size, cfg.Limits.BodySize)
 	}
 	u.priority, u.delay = limits.DefaultPriority, cfg.Delay
 	if len(opts) > 0 {
@@ -183,11 +184,11 @@ func (q *Queue[T]) prepare(u *unsent[T], opts []SendOption, cfg *Config) (err er
 		}
 	}
 	if q.journal == nil {
-		q.bodies.unshare(&u.body)
+		q.bodies.Unshare(&u.body)
 		return nil
 	}
 	if u.encoded, err = q.journal.Encode(u.body); err != nil {
-		return fmt.Errorf("%w: the body cannot be stored: %w", ErrInvalidArgument, err)
+		return rules.Unstorable(err)
 	}
 	var none T
 	u.body = none
@@ -197,7 +198,7 @@ func (q *Queue[T]) prepare(u *unsent[T], opts []SendOption, cfg *Config) (err er
 func (q *Queue[T]) applyOptions(u *unsent[T], opts []SendOption, l *Limits) (err error) {
 	s := SendSettings{Priority: limits.DefaultPriority}
 	s.Apply(opts...)
-	if err := s.check(l); err != nil {
+	if err := s.Check(l); err != nil {
 		return err
 	}
 	u.priority, u.failIfFull = uint8(s.Priority), s.FailIfFull
@@ -216,12 +217,8 @@ func (q *Queue[T]) applyOptions(u *unsent[T], opts []SendOption, l *Limits) (err
 // deadlineFor checks a delivery time and returns its deadline, which is not on the wall
 // clock if the time has passed.
 func (q *Queue[T]) deadlineFor(t time.Time, l *Limits) (deadline, error) {
-	switch ahead := t.Round(0).Sub(q.clock.source.Now()); {
-	case ahead > l.Delay:
-		return deadline{}, fmt.Errorf("%w: the delivery time %s is %v ahead; the limit is %v",
-			ErrInvalidArgument, t.Format(time.RFC3339), ahead, l.Delay)
-	case ahead <= 0:
-		return deadline{at: math.MinInt64}, nil
+	if ahead, err := rules.CheckDeliveryTime(t, q.clock.source.Now(), l.Delay); err != nil || ahead <= 0 {
+		return deadline{at: math.MinInt64}, err
 	}
 	q.watchWallOnce.Do(func() {
 		q.mu.Lock()
@@ -248,7 +245,7 @@ func (q *Queue[T]) storeLocked(messages []unsent[T], sent []Sent) {
 		}
 		var token uint64
 		if q.store.isAhead(due) {
-			token = newNonce()
+			token = rules.NewNonce()
 		}
 		seq := q.store.add(&u.body, u.priority, &u.labels, due, token)
 		if q.journal != nil {

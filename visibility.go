@@ -3,6 +3,8 @@ package leaseq
 import (
 	"math"
 	"time"
+
+	"github.com/leaseq/leaseq/internal/rules"
 )
 
 // This file has every transition of a lease or a delay: first those that time makes,
@@ -123,12 +125,6 @@ func (s *store[T]) reachTimeOfDay(m ref) {
 	s.emit(EventDue, m)
 }
 
-// The texts for an attempt that ended because its lease ran out.
-const (
-	lapsedError      = "the lease lapsed: its holder crashed, stalled or gave up"
-	lapsedDeadReason = "the last lease that MaxDequeueCount allows has ended"
-)
-
 // lapse ends a lease that has run out.
 func (s *store[T]) lapse(m ref) {
 	if m.place == cancelled {
@@ -140,7 +136,7 @@ func (s *store[T]) lapse(m ref) {
 	}
 	s.emit(EventLapsed, m)
 	if s.attemptsLeft(m) <= 0 {
-		s.bury(m, lapsedDeadReason)
+		s.bury(m, rules.LapsedDeadReason)
 		return
 	}
 	s.endLease(m, active)
@@ -158,7 +154,7 @@ func (s *store[T]) attemptsLeft(m ref) int {
 func (m *metadata) lastError() string {
 	switch {
 	case m.lapsed: // a flag, so that a plain message needs no extras for it
-		return lapsedError
+		return rules.LapsedError
 	case m.extras != nil:
 		return m.extras.reason
 	}
@@ -314,7 +310,7 @@ func (s *store[T]) snooze(m ref, until instant) {
 	m.refundAttempt()
 	if x := s.ensureExtras(m); m.lapsed {
 		if x.snoozesSinceLapse++; x.snoozesSinceLapse == snoozesToClear {
-			m.lapsed, x.reason = false, lapsedError
+			m.lapsed, x.reason = false, rules.LapsedError
 		}
 	}
 	s.postpone(m, until, EventSnoozed)

@@ -15,26 +15,37 @@ type Codec[T any] interface {
 // MaxBodySize is the most bytes in an encoded body.
 const MaxBodySize = 128 << 20
 
+// Encode is [Encode] with the journal's codec.
+func (j *Journal[T]) Encode(body T) ([]byte, error) { return Encode(j.codec, body) }
+
 // Encode returns the stored form of a body. It decodes that too, so that a body which could
 // never be delivered fails its send. The codec shares no memory with the result, and its panics become errors.
-func (j *Journal[T]) Encode(body T) (data []byte, err error) {
+func Encode[T any](codec Codec[T], body T) (data []byte, err error) {
 	defer catchCodecPanic(&err)
-	if data, err = j.codec.Encode(body); err != nil {
+	if data, err = codec.Encode(body); err != nil {
 		return nil, err
 	}
 	if len(data) > MaxBodySize {
 		return nil, fmt.Errorf("it encodes to %d bytes; the limit is %d", len(data), MaxBodySize)
 	}
 	data = bytes.Clone(data)
-	if _, err = j.decode(append([]byte{}, data...)); err != nil {
+	if _, err = decode(codec, append([]byte{}, data...)); err != nil {
 		return nil, fmt.Errorf("it encodes, but does not decode again: %w", err)
 	}
 	return data, nil
 }
 
-func (j *Journal[T]) decode(data []byte) (body T, err error) {
+// Decode returns the body that has the stored form data, or an [ErrUnreadableBody]. The codec's panics become errors.
+func Decode[T any](codec Codec[T], data []byte) (body T, err error) {
+	if body, err = decode(codec, data); err != nil {
+		err = fmt.Errorf("%w: %w", ErrUnreadableBody, err)
+	}
+	return body, err
+}
+
+func decode[T any](codec Codec[T], data []byte) (body T, err error) {
 	defer catchCodecPanic(&err)
-	return j.codec.Decode(data)
+	return codec.Decode(data)
 }
 
 func catchCodecPanic(err *error) {
@@ -53,9 +64,7 @@ func (j *Journal[T]) ReadBody(seq uint64) (body T, data []byte, found bool, err 
 			return body, nil, !errors.Is(err, ErrNoBody), err
 		}
 	}
-	if body, err = j.decode(data); err != nil {
-		err = fmt.Errorf("%w: %w", ErrUnreadableBody, err)
-	}
+	body, err = Decode(j.codec, data)
 	return body, data, true, err
 }
 
