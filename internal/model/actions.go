@@ -14,53 +14,45 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// Few and commensurate, so that deadlines often coincide or miss by a nanosecond.
-var (
-	spans        = []time.Duration{time.Second, 2 * time.Second, 3 * time.Second, time.Second - 1, 1, 10 * time.Second}
-	span         = rapid.SampledFrom(spans)
-	spanOrZero   = rapid.SampledFrom(append([]time.Duration{0}, spans...))
-	mostlyZero   = rapid.OneOf(rapid.Just(time.Duration(0)), spanOrZero)
-	longerOrZero = rapid.SampledFrom([]time.Duration{0, 0, 20 * time.Second, 5 * time.Second, 2 * time.Second})
-)
+// durations are few and commensurate, so that deadlines often coincide or miss by one tick of the clock.
+type durations struct {
+	span, spanOrZero, mostlyZero *rapid.Generator[time.Duration]
+}
+
+func newDurations(tick time.Duration) (d durations) {
+	spans := []time.Duration{time.Second, 2 * time.Second, 3 * time.Second, time.Second - tick, tick, 10 * time.Second}
+	d.span = rapid.SampledFrom(spans)
+	d.spanOrZero = rapid.SampledFrom(append([]time.Duration{0}, spans...))
+	d.mostlyZero = rapid.OneOf(rapid.Just(time.Duration(0)), d.spanOrZero)
+	return d
+}
+
+var longerOrZero = rapid.SampledFrom([]time.Duration{0, 0, 20 * time.Second, 5 * time.Second, 2 * time.Second})
 
 const largestBatch = 500
 
+// actions returns the steps that suit every kind of queue.
 func (m *machine) actions() map[string]func(*rapid.T) {
-	actions := map[string]func(*rapid.T){
+	return map[string]func(*rapid.T){
 		"": m.check, "send": m.send, "send more": m.send, "burst": m.burst, "receive": m.receive,
 		"receive more": m.receive, "peek": m.peek, "delete": m.delete, "delete most": m.deleteMost,
-		"change visibility": m.changeVisibility, "end lease": m.endAnyLease, "end more": m.endAnyLease,
-		"by ID": m.changeByID, "by ID again": m.changeByID, "look": m.look, "step": m.stepWallClock,
-		"sleep": m.sleep, "sleep more": m.sleep, "upheaval": m.upheaval,
+		"delete and receive": m.deleteAndReceive, "change visibility": m.changeVisibility,
+		"end lease": m.endAnyLease, "end more": m.endAnyLease, "by ID": m.changeByID, "by ID again": m.changeByID,
+		"look": m.look, "sleep": m.sleep, "sleep more": m.sleep, "upheaval": m.upheaval,
 	}
-	if !m.subject.Sequential {
-		actions["cancel"], actions["drain"] = m.cancel, m.drain
-	}
-	return actions
 }
 
 func (m *machine) drawConfig(t *rapid.T) leaseq.Config {
-	cfg := leaseq.Config{
-		VisibilityTimeout: span.Draw(t, "VisibilityTimeout"),
-		Delay:             mostlyZero.Draw(t, "Delay"),
-		PollingWait:       mostlyZero.Draw(t, "PollingWait"),
+	return leaseq.Config{
+		VisibilityTimeout: m.span.Draw(t, "VisibilityTimeout"),
+		Delay:             m.mostlyZero.Draw(t, "Delay"),
+		PollingWait:       m.mostlyZero.Draw(t, "PollingWait"),
 		Retention:         longerOrZero.Draw(t, "Retention"),
 		DedupWindow:       longerOrZero.Draw(t, "DedupWindow"),
 		MaxMessages:       rapid.SampledFrom([]int{0, 0, 0, 2, 5}).Draw(t, "MaxMessages"),
 		MaxDequeueCount:   rapid.IntRange(0, 2).Draw(t, "MaxDequeueCount"),
 		Limits:            leaseq.Limits{BatchSize: largestBatch},
 	}
-	if m.queue == nil {
-		m.listened = rapid.Bool().Draw(t, "OnEvent")
-	}
-	if m.listened {
-		cfg.OnEvent = func(e leaseq.Event) {
-			if e.Kind == leaseq.EventDeleted || e.Kind == leaseq.EventRemoved || e.Kind == leaseq.EventExpired {
-				m.dropped.Add(1)
-			}
-		}
-	}
-	return cfg
 }
 
 func (m *machine) newUnsent() (d unsent) {
@@ -69,25 +61,43 @@ func (m *machine) newUnsent() (d unsent) {
 	return d
 }
 
+func (m *machine) drawUnsent(t *rapid.T) unsent {
+	d := m.newUnsent()
+	d.Priority = rapid.SampledFrom([]int{8, 1, 16}).Draw(t, "priority")
+	d.Group = rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "group")
+	d.DedupKey = rapid.SampledFrom([]string{"", "", "", "k", "l"}).Draw(t, "key")
+	d.CoalesceKey = rapid.SampledFrom([]string{"", "", "", "k", "c"}).Draw(t, "coalesce key")
+	if rapid.Bool().Draw(t, "attributes") {
+		d.Attributes = map[string]string{"of": d.Body}
+	}
+	switch delay := m.mostlyZero.Draw(t, "delay"); rapid.IntRange(0, 2).Draw(t, "timing") {
+	case 1:
+		d.delay = &delay
+	case 2:
+		at := m.now.Add(delay - time.Second)
+		d.at = &at
+	}
+	return d
+}
+
+func (m *machine) sendOptions(d unsent) []leaseq.SendOption {
+	opts := []leaseq.SendOption{leaseq.WithGroup(d.Group), leaseq.WithDedupKey(d.DedupKey), leaseq.WithCoalesceKey(d.CoalesceKey), leaseq.WithAttributes(d.Attributes)}
+	if d.Priority != 8 {
+		opts = append(opts, leaseq.WithPriority(d.Priority))
+	}
+	if d.delay != nil {
+		opts = append(opts, leaseq.WithDelay(*d.delay))
+	}
+	if d.at != nil {
+		opts = append(opts, leaseq.WithDeliveryTime(m.onWall(*d.at)))
+	}
+	return opts
+}
+
 func (m *machine) send(t *rapid.T) {
 	batch := make([]unsent, rapid.IntRange(1, 3).Draw(t, "messages"))
 	for i := range batch {
-		d := m.newUnsent()
-		d.Priority = rapid.SampledFrom([]int{8, 1, 16}).Draw(t, "priority")
-		d.Group = rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "group")
-		d.DedupKey = rapid.SampledFrom([]string{"", "", "", "k", "l"}).Draw(t, "key")
-		d.CoalesceKey = rapid.SampledFrom([]string{"", "", "", "k", "c"}).Draw(t, "coalesce key")
-		if rapid.Bool().Draw(t, "attributes") {
-			d.Attributes = map[string]string{"of": d.Body}
-		}
-		switch delay := mostlyZero.Draw(t, "delay"); rapid.IntRange(0, 2).Draw(t, "timing") {
-		case 1:
-			d.delay = &delay
-		case 2:
-			at := m.now.Add(delay - time.Second)
-			d.at = &at
-		}
-		batch[i] = d
+		batch[i] = m.drawUnsent(t)
 	}
 	m.startSend(t, batch)
 }
@@ -112,19 +122,10 @@ func (m *machine) burst(t *rapid.T) {
 }
 
 func (m *machine) startSend(t *rapid.T, batch []unsent) {
-	c := &call{kind: sending, batch: batch, failIfFull: m.subject.Sequential || rapid.Bool().Draw(t, "FailIfFull")}
+	c := &call{kind: sending, batch: batch, failIfFull: m.sequential || rapid.Bool().Draw(t, "FailIfFull")}
 	outgoing := make([]leaseq.Outgoing[string], len(batch))
 	for i, d := range batch {
-		opts := []leaseq.SendOption{leaseq.WithGroup(d.Group), leaseq.WithDedupKey(d.DedupKey), leaseq.WithCoalesceKey(d.CoalesceKey), leaseq.WithAttributes(d.Attributes)}
-		if d.Priority != 8 {
-			opts = append(opts, leaseq.WithPriority(d.Priority))
-		}
-		if d.delay != nil {
-			opts = append(opts, leaseq.WithDelay(*d.delay))
-		}
-		if d.at != nil {
-			opts = append(opts, leaseq.WithDeliveryTime(m.onWall(*d.at)))
-		}
+		opts := m.sendOptions(d)
 		if c.failIfFull {
 			opts = append(opts, leaseq.FailIfFull())
 		}
@@ -155,10 +156,11 @@ func one[V any](v V, err error) ([]V, error) {
 
 var batchSize = rapid.SampledFrom([]int{1, 1, 2, 3, largestBatch})
 
-func (m *machine) receive(t *rapid.T) {
-	c := &call{kind: receiving, limit: batchSize.Draw(t, "n"), visibility: m.cfg.VisibilityTimeout}
+// drawReceive returns a receive of up to n messages, and its options apart from the wait.
+func (m *machine) drawReceive(t *rapid.T, n int) (*call, []leaseq.ReceiveOption) {
+	c := &call{kind: receiving, limit: n, visibility: m.cfg.VisibilityTimeout}
 	var opts []leaseq.ReceiveOption
-	if d := spanOrZero.Draw(t, "visibility"); d > 0 {
+	if d := m.spanOrZero.Draw(t, "visibility"); d > 0 {
 		c.visibility, opts = d, append(opts, leaseq.WithVisibility(d))
 	}
 	switch rapid.IntRange(0, 5).Draw(t, "suspects") {
@@ -167,11 +169,16 @@ func (m *machine) receive(t *rapid.T) {
 	case 5:
 		c.onlySuspects, opts = true, append(opts, leaseq.OnlySuspects())
 	}
+	return c, opts
+}
+
+func (m *machine) receive(t *rapid.T) {
+	c, opts := m.drawReceive(t, batchSize.Draw(t, "n"))
 	switch {
-	case m.subject.Sequential:
+	case m.sequential:
 		c.giveUp, opts = m.now, append(opts, leaseq.WithWait(0))
 	case rapid.Bool().Draw(t, "own wait"):
-		wait := spanOrZero.Draw(t, "wait")
+		wait := m.spanOrZero.Draw(t, "wait")
 		c.giveUp, opts = m.now.Add(wait), append(opts, leaseq.WithWait(wait))
 	case m.cfg.PollingWait > 0:
 		c.giveUp = m.now.Add(m.cfg.PollingWait)
@@ -253,6 +260,23 @@ func (m *machine) delete(t *rapid.T) {
 	sameError(t, m.queue.Delete(context.Background(), l.Receipt), m.expectDelete(l))
 }
 
+func (m *machine) deleteAndReceive(t *rapid.T) {
+	l := pick(t, m.leases)
+	c, opts := m.drawReceive(t, 1)
+	q := m.queue
+	run := func(ctx context.Context) (r result) {
+		r.deliveries, r.err = one(q.DeleteAndReceive(ctx, l.Receipt, opts...))
+		return r
+	}
+	if want := m.expectDelete(l); want != nil {
+		sameError(t, run(context.Background()).err, want)
+		return
+	}
+	m.serve() // those who wait go first
+	c.giveUp = m.now
+	m.start(c, run)
+}
+
 // deleteMost deletes a batch in random order, and leaves a few survivors.
 func (m *machine) deleteMost(t *rapid.T) {
 	leases := []*lease{pick(t, m.leases)}
@@ -276,7 +300,7 @@ func (m *machine) deleteMost(t *rapid.T) {
 }
 
 func (m *machine) changeVisibility(t *rapid.T) {
-	l, d := pick(t, m.leases), spanOrZero.Draw(t, "d")
+	l, d := pick(t, m.leases), m.spanOrZero.Draw(t, "d")
 	got, err := m.queue.ChangeVisibility(context.Background(), l.Receipt, d)
 	want := m.receiptError(l)
 	sameError(t, err, want)
@@ -293,7 +317,7 @@ func (m *machine) changeVisibility(t *rapid.T) {
 }
 
 func (m *machine) endAnyLease(t *rapid.T) {
-	ctx, l, d := context.Background(), pick(t, m.leases), spanOrZero.Draw(t, "d")
+	ctx, l, d := context.Background(), pick(t, m.leases), m.spanOrZero.Draw(t, "d")
 	msg, reason := l.message, "failure "+d.String()
 	var got error
 	var effect func()
@@ -336,25 +360,10 @@ func (m *machine) endAnyLease(t *rapid.T) {
 	}
 }
 
-func (m *machine) stepWallClock(t *rapid.T) {
-	if !m.steppable {
-		t.Skip()
-	}
-	step := rapid.SampledFrom([]time.Duration{time.Second, -time.Second, time.Hour, -time.Hour}).Draw(t, "step")
-	m.wallOffset.Add(int64(step))
-	for _, msg := range m.messages {
-		if msg.timeOfDay {
-			msg.visible = msg.visible.Add(-step)
-		}
-	}
-	// A call that names a time of day makes the queue notice at once.
-	sameError(t, m.queue.Reschedule(context.Background(), leaseq.ID{}, m.onWall(m.now).Add(1)), leaseq.ErrNotFound)
-}
-
 func (m *machine) sleep(t *rapid.T) {
-	d := span.Draw(t, "d")
+	d := m.span.Draw(t, "d")
 	m.pass(d)
-	time.Sleep(d)
+	m.driver.sleep(d)
 }
 
 // upheaval is the actions that would leave little to test if they were common.
@@ -378,11 +387,11 @@ func (m *machine) upheaval(t *rapid.T) {
 		if n, err := m.queue.RedriveAll(context.Background()); n != len(dead) || err != nil {
 			t.Fatalf("RedriveAll gave %d and %v, want %d", n, err, len(dead))
 		}
-	case kind == "reopen" && (m.subject.Durable || !m.subject.Sequential):
+	case kind == "reopen" && (m.durable || !m.sequential):
 		m.reopen(t)
 	default:
 		m.cfg = m.drawConfig(t)
-		sameError(t, m.queue.Reconfigure(m.cfg), nil)
+		sameError(t, m.driver.reconfigure(), nil)
 	}
 }
 
@@ -391,19 +400,13 @@ func (m *machine) reopen(t *rapid.T) {
 	for _, c := range slices.Clone(m.calls) {
 		m.finish(c, leaseq.ErrClosed)
 	}
-	sameError(t, m.queue.Close(), nil)
+	sameError(t, m.driver.close(), nil)
 	m.collect(t)
 	_, err := m.queue.Send(context.Background(), "late")
 	sameError(t, err, leaseq.ErrClosed)
-	if !m.subject.Durable {
-		m.spec, m.sent = spec{cfg: m.cfg, now: m.now}, nil
-		m.dropped.Store(0)
-	} else if rapid.Bool().Draw(t, "stay closed") {
+	if m.durable && rapid.Bool().Draw(t, "stay closed") {
 		m.sleep(t)
 	}
-	m.followUps = int(m.totals.Received)
-	for _, msg := range m.messages {
-		msg.suspectSnoozes = 0
-	}
-	m.open(t)
+	m.driver.forget()
+	m.driver.open(t)
 }

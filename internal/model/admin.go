@@ -28,7 +28,7 @@ func (m *machine) changeByID(t *rapid.T) {
 			m.redrive(msg)
 		}
 	case "reschedule":
-		at := m.now.Add(spanOrZero.Draw(t, "in") - time.Second)
+		at := m.now.Add(m.spanOrZero.Draw(t, "in") - time.Second)
 		if got = m.queue.Reschedule(ctx, msg.ID, m.onWall(at)); msg.State == leaseq.Dead {
 			want = cmp.Or(want, leaseq.ErrInvalidArgument)
 		} else if want == nil {
@@ -52,20 +52,23 @@ func (m *machine) changeByID(t *rapid.T) {
 	sameError(t, got, want)
 }
 
-// look reads a state in pages, and a message by its ID.
-func (m *machine) look(t *rapid.T) {
-	ctx, state := context.Background(), leaseq.State(rapid.IntRange(0, 3).Draw(t, "state"))
-	var all []leaseq.Message[string]
-	for n, cursor := rapid.IntRange(1, 5).Draw(t, "page size"), ""; ; {
-		page, next, err := m.queue.List(ctx, state, cursor, n)
+// list reads a state in pages of n.
+func (m *machine) list(t *rapid.T, state leaseq.State, n int) (all []leaseq.Message[string]) {
+	for cursor := ""; ; {
+		page, next, err := m.queue.List(context.Background(), state, cursor, n)
 		if all = append(all, page...); err != nil || len(page) > n || next != "" && len(page) < n {
 			t.Fatalf("List gave %d of %d messages, the cursor %q and %v", len(page), n, next, err)
 		}
 		if cursor = next; next == "" {
-			break
+			return all
 		}
 	}
-	m.sameListing(t, all, m.in(state))
+}
+
+// look reads a state in small pages, and a message by its ID.
+func (m *machine) look(t *rapid.T) {
+	ctx, state := context.Background(), leaseq.State(rapid.IntRange(0, 3).Draw(t, "state"))
+	m.sameListing(t, m.list(t, state, rapid.IntRange(1, 5).Draw(t, "page size")), m.in(state))
 
 	msg := pick(t, m.sent)
 	if got, err := one(m.queue.Get(ctx, msg.ID)); slices.Contains(m.messages, msg) {

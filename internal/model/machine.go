@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -15,62 +14,62 @@ import (
 	"github.com/leaseq/leaseq"
 )
 
-// Subject is the kind of queue under test.
-type Subject struct {
-	// Open returns a queue. Within one Run, a durable subject opens the same one again.
-	Open    func(cfg leaseq.Config) (*leaseq.Queue[string], error)
-	Durable bool
-	// Sequential leaves out calls that block, and Close.
-	Sequential bool
-	// Check, if set, inspects the queue's insides after each step.
-	Check func(q *leaseq.Queue[string]) error
-	// Then, if set, is given the queue after the last step, still inside the bubble.
-	// The steps are then checked less closely, to save time.
-	Then func(t *rapid.T, q *leaseq.Queue[string])
+// Queue is the methods that every kind of queue has.
+type Queue interface {
+	leaseq.Interface[string]
+	leaseq.Releaser
+	leaseq.Retrier
+	leaseq.DeadLetterer
+	leaseq.DeleteReceiver[string]
+	leaseq.Admin[string]
+	Drain(ctx context.Context) error
+	WaitEmpty(ctx context.Context) error
 }
 
-// Run takes a queue and the specification through the same random steps, in a
-// synctest bubble, and compares them after each. Call it inside rapid.Check.
-func Run(t *rapid.T, subject Subject) {
-	rapid.SyncTest(t, func(t *rapid.T) {
-		m := &machine{subject: subject, issued: map[string]bool{}}
-		t.Cleanup(m.stop)
-		m.now, m.cfg, m.steppable = time.Now(), m.drawConfig(t), rapid.Bool().Draw(t, "a steppable wall clock")
-		m.open(t)
-		t.Repeat(m.actions())
-		if subject.Then != nil {
-			subject.Then(t, m.queue)
-		}
-	})
+// A driver does the things that differ between an embedded queue and a shared one.
+type driver interface {
+	// open sets the machine's queue.
+	open(t *rapid.T)
+	// close ends the use of the queue.
+	close() error
+	// forget drops from the specification whatever does not survive a close.
+	forget()
+	// reconfigure gives the queue the machine's Config.
+	reconfigure() error
+	// launch makes the call c, which has begun in the specification. Its result goes to c.got.
+	launch(c *call, run func(context.Context) result)
+	// wait returns when every call has either returned or blocked.
+	wait()
+	// sleep lets d go by on the queue's clock.
+	sleep(d time.Duration)
+	// inspect compares the queue's contents with the specification, between two steps.
+	inspect(t *rapid.T)
 }
 
 // machine holds the queue and its specification side by side.
 type machine struct {
 	spec
+	durations
 
-	subject    Subject
-	queue      *leaseq.Queue[string]
+	driver     driver
+	sequential bool // no send or receive blocks
+	durable    bool // a reopened queue has its messages
+	queue      Queue
 	started    []*call    // not yet seen to return
 	sent       []*message // all there have been
 	leases     []*lease   // all there have been
 	issued     map[string]bool
 	bodies     int
-	listened   bool          // OnEvent is set, for the whole run
-	dropped    atomic.Uint64 // events for a message that has gone
-	steppable  bool
 	wallOffset atomic.Int64 // how far the wall clock is ahead of the monotonic one, in nanoseconds
 }
 
-func (m *machine) open(t *rapid.T) {
-	cfg := m.cfg
-	if m.steppable {
-		cfg.Clock = newSteppedClock(&m.wallOffset)
-	}
-	q, err := m.subject.Open(cfg)
-	if err != nil {
-		t.Fatalf("open: %v", err)
-	}
-	m.queue = q
+// run takes random steps, from among the actions. The queue's clock shows now, and counts in ticks.
+func (m *machine) run(t *rapid.T, now time.Time, tick time.Duration, actions map[string]func(*rapid.T)) {
+	t.Cleanup(m.stop)
+	m.now, m.durations, m.issued = now, newDurations(tick), map[string]bool{}
+	m.cfg = m.drawConfig(t)
+	m.driver.open(t)
+	t.Repeat(actions)
 }
 
 // onWall returns what the wall clock shows at t.
@@ -81,23 +80,16 @@ func (m *machine) stop() {
 		c.cancel()
 	}
 	if m.queue != nil {
-		_ = m.queue.Close()
+		_ = m.driver.close()
 	}
 }
 
-// start makes a call that may block, on a goroutine of its own.
+// start makes a call that may block.
 func (m *machine) start(c *call, run func(context.Context) result) {
-	var ctx context.Context
-	ctx, c.cancel = context.WithCancel(context.Background())
 	c.got = make(chan result, 1)
 	m.started = append(m.started, c)
 	m.begin(c)
-	go func() {
-		r := run(ctx)
-		r.at = time.Now()
-		c.got <- r
-	}()
-	synctest.Wait()
+	m.driver.launch(c, run)
 }
 
 // check runs after every step. It looks at blocked calls before it calls the queue,
@@ -105,30 +97,20 @@ func (m *machine) start(c *call, run func(context.Context) result) {
 func (m *machine) check(t *rapid.T) {
 	m.settle()
 	m.collect(t)
-	if m.subject.Then != nil {
-		return // the history only sets the scene
-	}
-	if got, want := m.queue.Stats(), m.stats(); got != want {
+	m.driver.inspect(t)
+}
+
+func (m *machine) sameStats(t *rapid.T, got leaseq.Stats) {
+	t.Helper()
+	if want := m.stats(); got != want {
 		t.Fatalf("Stats:\n got %+v\nwant %+v", got, want)
-	}
-	synctest.Wait() // for the events of any catching up that Stats did
-	if got, want := m.dropped.Load(), m.totals.Deleted+m.totals.Removed+m.totals.Expired; m.listened && got != want {
-		t.Fatalf("OnEvent heard of %d messages going, want %d", got, want)
-	}
-	for state := leaseq.Active; state <= leaseq.Dead; state++ {
-		m.sameListing(t, slices.Collect(m.queue.Messages(state)), m.in(state))
-	}
-	if m.subject.Check != nil {
-		if err := m.subject.Check(m.queue); err != nil {
-			t.Fatalf("invariant: %v", err)
-		}
 	}
 }
 
 // collect compares the calls that have returned with those that should have.
 // Sends go first, because they tell the IDs.
 func (m *machine) collect(t *rapid.T) {
-	synctest.Wait()
+	m.driver.wait()
 	finished := slices.DeleteFunc(slices.Clone(m.started), func(c *call) bool { return c.want == nil && len(c.got) == 0 })
 	slices.SortStableFunc(finished, func(a, b *call) int { return int(a.kind - b.kind) })
 	for _, c := range finished {

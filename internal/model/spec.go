@@ -1,5 +1,5 @@
-// Package model tests a Queue against a specification. The specification is a list of
-// messages that is searched from end to end for every answer, and shares no code with the store.
+// Package model tests a queue, embedded or shared, against a specification. The specification
+// is a list of messages that is searched from end to end for every answer, and shares no code with the store.
 package model
 
 import (
