@@ -1,0 +1,235 @@
+package postgres
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/leaseq/leaseq"
+)
+
+// A record reads the columns of a row that record_send has packed, in order. A null gives the zero value.
+type record struct {
+	columns *pgtype.CompositeBinaryScanner
+	short   bool
+}
+
+func newRecord(packed []byte) record {
+	return record{columns: pgtype.NewCompositeBinaryScanner(nil, packed)}
+}
+
+func (r *record) bytes() []byte {
+	if !r.columns.Next() {
+		r.short = true
+		return nil
+	}
+	return r.columns.Bytes()
+}
+
+// int reads a column of any integer type, or a boolean. Only a bigint can be negative here.
+func (r *record) int() (n int64) {
+	for _, b := range r.bytes() {
+		n = n<<8 | int64(b)
+	}
+	return n
+}
+
+func (r *record) bool() bool { return r.int() != 0 }
+
+// postgresEpoch is the Unix time, in microseconds, from which the server counts.
+const postgresEpoch = 946_684_800_000_000
+
+// endOfTime stands for 'infinity'.
+var endOfTime = time.UnixMicro(math.MaxInt64)
+
+func (r *record) time() time.Time {
+	switch micros := r.int(); micros {
+	case 0, math.MinInt64:
+		return time.Time{}
+	case math.MaxInt64:
+		return endOfTime
+	default:
+		return time.UnixMicro(micros + postgresEpoch)
+	}
+}
+
+func (r *record) err() error {
+	if r.short {
+		return errors.Join(fmt.Errorf("%w: a row lacks columns", ErrSchemaVersion), r.columns.Err())
+	}
+	return nil
+}
+
+// settings is the part of a queue's configuration that the database keeps, and so that all processes share.
+type settings struct {
+	maxMessages, maxAttempts, retention, dedupWindow int64 // the last two in microseconds
+}
+
+// state is a row of the table states, as a round left it.
+type state struct {
+	version int64
+	now     time.Time
+	settings
+	stats      leaseq.Stats // without OldestActive and the waiters
+	cancelled  int
+	nextChange time.Time
+	alarm      time.Time
+	behind     bool
+}
+
+func parseState(packed []byte) (*state, error) {
+	r, s := newRecord(packed), new(state)
+	_, s.version, s.now = r.int(), r.int(), r.time()
+	s.settings = settings{r.int(), r.int(), r.int(), r.int()}
+	n, t := &s.stats, &s.stats.Totals
+	for _, count := range []*int{&n.Active, &n.Inactive, &s.cancelled, &n.Delayed, &n.Blocked, &n.Dead, &n.Retrying} {
+		*count = int(r.int())
+	}
+	n.Delayed += n.Blocked
+	for _, total := range []*uint64{
+		&t.Sent, &t.Duplicates, &t.Received, &t.Lapsed, &t.Released, &t.Deleted,
+		&t.DeadLettered, &t.Redriven, &t.Removed, &t.Expired, &t.Retried, &t.Snoozed,
+	} {
+		*total = uint64(r.int())
+	}
+	s.nextChange = slices.MinFunc([]time.Time{r.time(), r.time(), r.time()}, time.Time.Compare)
+	s.alarm, n.Paused, s.behind = r.time(), r.bool(), r.bool()
+	return s, r.err()
+}
+
+func (s *state) stored() int {
+	return s.stats.Active + s.stats.Inactive + s.stats.Delayed + s.stats.Dead
+}
+
+// room returns how many more messages fit.
+func (s *state) room() int {
+	if s.maxMessages == 0 {
+		return math.MaxInt
+	}
+	return int(s.maxMessages) - s.stored()
+}
+
+// A condition is something that a call can wait for. The values are those of wake_watchers.
+type condition int32
+
+const (
+	aMessage condition = 1 << iota
+	someRoom
+	drained
+	empty
+)
+
+// has reports whether a condition holds, apart from someRoom, which depends on the send.
+func (s *state) has(c condition) bool {
+	switch n := &s.stats; c {
+	case aMessage:
+		return n.Active > 0 && !n.Paused
+	case drained:
+		return n.Active+n.Inactive+n.Retrying == 0 && (s.cancelled == 0 || n.Blocked == 0)
+	default:
+		return s.stored() == n.Dead
+	}
+}
+
+// The values of the type place that a listing can have.
+const (
+	placeActive  = "active"
+	placeLeased  = "leased"
+	placeDelayed = "delayed"
+	placeBlocked = "blocked"
+	placeDead    = "dead"
+)
+
+var stateOfPlace = map[string]leaseq.State{
+	placeActive: leaseq.Active, placeLeased: leaseq.Inactive, placeDelayed: leaseq.Delayed, placeBlocked: leaseq.Delayed, placeDead: leaseq.Dead,
+}
+
+// row is a row of the table messages. Its bytes are its own.
+type row struct {
+	seq                                int64
+	sentAt, firstAt, readyAt, leaseEnd time.Time
+	token                              int64
+	state                              leaseq.State
+	attempts, priority                 int
+	lapsed                             bool
+
+	group, dedupKey, coalesceKey, reason, attributes, body []byte
+}
+
+func parseRows(packed [][]byte) ([]row, error) {
+	rows := make([]row, len(packed))
+	for i := range rows {
+		r, m := newRecord(packed[i]), &rows[i]
+		_, m.seq, m.token = r.int(), r.int(), r.int()
+		m.sentAt, m.firstAt, _, m.readyAt, m.leaseEnd, _ = r.time(), r.time(), r.int(), r.time(), r.time(), r.int()
+		m.state, m.attempts, m.priority = stateOfPlace[string(r.bytes())], int(r.int()), int(r.int())
+		_, _, m.lapsed, _, _ = r.int(), r.int(), r.bool(), r.bool(), r.bool()
+		m.group, m.dedupKey, m.coalesceKey, m.reason, m.attributes, m.body = r.bytes(), r.bytes(), r.bytes(), r.bytes(), r.bytes(), r.bytes()
+		if err := r.err(); err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
+
+// visibleAt returns the end of the row's lease or delay.
+func (m *row) visibleAt() time.Time {
+	if m.state == leaseq.Inactive {
+		return m.leaseEnd
+	}
+	return m.readyAt
+}
+
+// A handle is the inside of an ID or a receipt, which have the form that a leaseq.Queue gives them.
+type handle struct {
+	nonce int64 // never 0: the queue's ID, or a token
+	seq   int64
+}
+
+func (h handle) text() string { return fmt.Sprintf("%016X%016X", uint64(h.nonce), uint64(h.seq)) }
+
+func (h handle) id() leaseq.ID {
+	id, _ := leaseq.ParseID(h.text()) // hex digits are always an ID
+	return id
+}
+
+func (h handle) receipt() leaseq.Receipt {
+	r, _ := leaseq.ParseReceipt(h.text())
+	return r
+}
+
+// parseHandle returns the zero handle for text in any other form.
+func parseHandle(text string) handle {
+	raw, err := hex.DecodeString(text)
+	if err != nil || len(raw) != 16 || strings.ContainsAny(text, "abcdef") {
+		return handle{}
+	}
+	return handle{int64(binary.BigEndian.Uint64(raw)), int64(binary.BigEndian.Uint64(raw[8:]))}
+}
+
+// micros rounds up, so that nothing ends early.
+func micros(d time.Duration) int64 {
+	if d%time.Microsecond != 0 {
+		return d.Microseconds() + 1
+	}
+	return d.Microseconds()
+}
+
+func fromMicros(n int64) time.Duration {
+	return time.Duration(min(n, math.MaxInt64/1000)) * time.Microsecond
+}
+
+// unixMicros is micros for a time of day. The server could not hold every time of the distant past.
+func unixMicros(t time.Time) int64 {
+	if t.Unix() < 0 {
+		return 0
+	}
+	return t.Add(time.Microsecond - 1).UnixMicro()
+}

@@ -1,0 +1,174 @@
+-- Decides which messages are stored, and takes their keys. They come in batches of the given sizes, each stored whole or not at all.
+-- A batch's flags are: 1, it may not wait; 2, it is from a handler; 4, other senders wait before it; 8, it needs no room.
+--
+-- An entry of holders is the message's own seq if it is to be stored, another's if it is a duplicate, and 0 if its
+-- batch found no room. An entry of needs is the room that such a batch needs, and 0 for the others.
+CREATE FUNCTION leaseq.admit(INOUT q leaseq.states, sizes integer[], flags integer[], seqs bigint[], sent_ats timestamptz[],
+    dedup_keys bytea[], coalesce_keys bytea[], OUT holders bigint[], OUT needs integer[]) LANGUAGE plpgsql AS $body$
+DECLARE
+    first integer;
+    last integer := 0;
+    room bigint := q.max_messages - leaseq.stored(q);
+    others_wait boolean := false;
+    need integer;
+    fits boolean;
+BEGIN
+    holders := seqs;
+    FOR batch IN 1 .. cardinality(sizes) LOOP
+        first := last + 1;
+        last := last + sizes[batch];
+        need := sizes[batch];
+        FOR i IN first .. last LOOP
+            CONTINUE WHEN dedup_keys[i] IS NULL AND coalesce_keys[i] IS NULL;
+            holders[i] := coalesce(leaseq.holder_of(q, true, dedup_keys[i]), leaseq.holder_of(q, false, coalesce_keys[i]), seqs[i]);
+            IF holders[i] = seqs[i] THEN
+                PERFORM leaseq.take_keys(q.queue, seqs[i], coalesce(sent_ats[i], q.now), dedup_keys[i], coalesce_keys[i]);
+            ELSE
+                need := need - 1;
+            END IF;
+        END LOOP;
+
+        fits := q.max_messages = 0 OR need = 0 OR flags[batch] & 8 > 0 OR need <= room AND NOT others_wait AND flags[batch] & 4 = 0;
+        IF NOT fits AND flags[batch] & 2 > 0 THEN
+            -- Only handlers can make room, so theirs never wait. If one may fail instead, leased messages take
+            -- no room, and each lease is good for one follow-up, up to twice the capacity.
+            q.follow_ups := least(q.follow_ups, q.leased);
+            fits := flags[batch] & 1 = 0 OR need <= greatest(room + q.leased, least(q.follow_ups, room + q.max_messages));
+            q.follow_ups := greatest(0, q.follow_ups - need * fits::integer);
+        END IF;
+
+        needs[batch] := need * (NOT fits)::integer;
+        IF fits THEN
+            room := room - need;
+            q.duplicates := q.duplicates + sizes[batch] - need;
+            CONTINUE;
+        END IF;
+        others_wait := others_wait OR flags[batch] & 1 = 0 AND need <= q.max_messages - q.dead;
+        FOR i IN first .. last LOOP
+            q := leaseq.release_keys(q, seqs[i], dedup_keys[i], coalesce_keys[i], false);
+            holders[i] := 0;
+        END LOOP;
+    END LOOP;
+END $body$;
+
+-- Stores the messages that are their own holders. A delayed one gets the token, for its receipt.
+CREATE FUNCTION leaseq.store(INOUT q leaseq.states, new_token bigint, seqs bigint[], holders bigint[], sent_ats timestamptz[], delays bigint[], unix_times bigint[],
+    priorities smallint[], group_keys bytea[], dedup_keys bytea[], coalesce_keys bytea[], attribute_sets bytea[], bodies bytea[]) LANGUAGE plpgsql AS $body$
+DECLARE
+    r record;
+BEGIN
+    FOR r IN
+        WITH added AS (
+            INSERT INTO leaseq.messages (queue, seq, token, sent_at, due_at, ready_at, expires_at, place, priority, lane,
+                group_key, dedup_key, coalesce_key, attributes, body)
+            SELECT q.queue, seq, CASE WHEN due > q.now THEN new_token END, coalesce(sent_at, q.now), due, due,
+                leaseq.expiry_for(place, due, q.retention), place, priority, leaseq.lane_for(place, priority, seq, q.lane_floors),
+                group_key, dedup_key, coalesce_key, attributes, body
+            FROM (
+                SELECT *, leaseq.deadline(q.now, delay, unix_time) AS due, CASE
+                    WHEN group_key IS NOT NULL THEN leaseq.place 'blocked'
+                    WHEN leaseq.deadline(q.now, delay, unix_time) > q.now THEN 'delayed'
+                    ELSE 'active' END AS place
+                FROM (SELECT unnest(seqs), unnest(holders), unnest(sent_ats), unnest(delays), unnest(unix_times), unnest(priorities),
+                    unnest(group_keys), unnest(dedup_keys), unnest(coalesce_keys), unnest(attribute_sets), unnest(bodies))
+                    AS given (seq, holder, sent_at, delay, unix_time, priority, group_key, dedup_key, coalesce_key, attributes, body)
+                WHERE seq = holder OFFSET 0) placed
+            RETURNING place, lane, group_key, seq, ready_at, expires_at, octet_length(body) + coalesce(octet_length(attributes), 0) AS size)
+        SELECT place, lane, group_key, count(*) AS n, min(seq) AS seq, min(ready_at) AS ready_at, min(expires_at) AS expires_at, max(size) AS size
+        FROM added GROUP BY 1, 2, 3
+        ORDER BY group_key NULLS FIRST -- a group's head takes its lane by floors that must include the others
+    LOOP
+        q.largest := CASE WHEN leaseq.stored(q) = 0 THEN greatest(r.size, 1) ELSE greatest(r.size, q.largest) END;
+        q.sent := q.sent + r.n;
+        q := leaseq.tally(q, r.place, r.lane, false, r.n, r.seq, r.ready_at, r.expires_at);
+        IF r.group_key IS NOT NULL THEN
+            q := leaseq.join_group(q, r.group_key, r.seq);
+        END IF;
+    END LOOP;
+END $body$;
+
+-- Moves one step of committed sends from the inbox to the queue.
+CREATE FUNCTION leaseq.take_inbox(INOUT q leaseq.states) LANGUAGE plpgsql AS $body$
+DECLARE
+    tids tid[];
+    waiting bigint;
+    s record;
+    admitted record;
+BEGIN
+    -- The bound on bytes keeps the arrays well within their limit of 1 GB.
+    SELECT array_agg(ctid) FILTER (WHERE bytes_before < 8 << 20), count(*) INTO tids, waiting FROM (
+        SELECT ctid, coalesce(sum(octet_length(body) + coalesce(octet_length(attributes), 0))
+            OVER (ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) - octet_length(body) - coalesce(octet_length(attributes), 0), 0) AS bytes_before
+        FROM leaseq.inbox WHERE queue = q.queue ORDER BY seq LIMIT leaseq.step_size()) oldest;
+    q.behind := q.behind OR waiting > cardinality(tids) OR waiting = leaseq.step_size();
+
+    WITH taken AS (DELETE FROM leaseq.inbox WHERE ctid = ANY (tids) RETURNING *)
+    SELECT count(*)::integer AS n, array_agg(seq) AS seqs, array_agg(sent_at) AS sent_ats,
+        array_agg((extract(epoch FROM ready_at) * 1000000)::bigint) AS unix_times, array_agg(priority) AS priorities,
+        array_agg(group_key) AS group_keys, array_agg(dedup_key) AS dedup_keys, array_agg(coalesce_key) AS coalesce_keys,
+        array_agg(attributes) AS attribute_sets, array_agg(body) AS bodies
+    INTO s FROM (SELECT * FROM taken WHERE body IS NOT NULL ORDER BY seq) in_order;
+    q.duplicates := q.duplicates + cardinality(tids) - s.n;
+
+    admitted := leaseq.admit(q, ARRAY[s.n], ARRAY[8], s.seqs, s.sent_ats, s.dedup_keys, s.coalesce_keys);
+    q := leaseq.store(admitted.q, NULL, s.seqs, admitted.holders, s.sent_ats, array_fill(0::bigint, ARRAY[s.n]), s.unix_times,
+        s.priorities, s.group_keys, s.dedup_keys, s.coalesce_keys, s.attribute_sets, s.bodies);
+END $body$;
+
+-- Returns the seq of the message, in the queue or in the inbox, that holds a key. It is for callers without the lock, so
+-- it does not count a holder that has expired or died since the last round.
+CREATE FUNCTION leaseq.visible_holder_of(q leaseq.states, dedup boolean, wanted bytea, OUT holder bigint) LANGUAGE plpgsql AS $body$
+BEGIN
+    holder := leaseq.holder_of(q, dedup, wanted);
+    IF holder IS NOT NULL THEN
+        PERFORM FROM leaseq.messages m WHERE m.seq = holder AND m.sent_at + leaseq.micros(q.dedup_window * dedup::integer) <= q.now
+            AND least(m.expires_at, CASE WHEN q.max_attempts BETWEEN 1 AND m.attempts THEN m.lease_end END) <= q.now;
+        IF NOT FOUND THEN
+            RETURN;
+        END IF;
+    END IF;
+    IF dedup THEN
+        SELECT i.seq INTO holder FROM leaseq.inbox i WHERE i.queue = q.queue AND i.dedup_key >= wanted AND i.dedup_key <= wanted ORDER BY i.dedup_key LIMIT 1;
+    ELSE
+        SELECT i.seq INTO holder FROM leaseq.inbox i WHERE i.queue = q.queue AND i.coalesce_key >= wanted AND i.coalesce_key <= wanted ORDER BY i.coalesce_key LIMIT 1;
+    END IF;
+END $body$;
+
+-- Sends a message in the caller's transaction. The result is its seq, or that of the message that holds its
+-- key, and null if there is no room. A lack of room is no SQL error, which would abort the transaction.
+CREATE FUNCTION leaseq.send_in_transaction(queue_id bigint, from_handler boolean, may_fail boolean, delay bigint, unix_time bigint, priority smallint,
+    group_key bytea, dedup_key bytea, coalesce_key bytea, attributes bytea, body bytea,
+    OUT result bigint, OUT duplicate boolean, OUT capacity bigint, OUT used bigint)
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $body$
+DECLARE
+    q leaseq.states := leaseq.state_of(queue_id);
+    new_seq bigint := nextval('leaseq.seq');
+BEGIN
+    capacity := q.max_messages;
+    used := 0;
+    IF dedup_key IS NOT NULL THEN
+        result := leaseq.visible_holder_of(q, true, dedup_key);
+    END IF;
+    IF result IS NOT NULL THEN
+        INSERT INTO leaseq.inbox VALUES (queue_id, new_seq, q.now, q.now, priority);
+        duplicate := true;
+        RETURN;
+    END IF;
+
+    -- The holder of a coalesce key may be received before this transaction commits, and then would not see
+    -- its changes. So the message is kept in any case, and is merged only if the key is still held after the commit.
+    IF coalesce_key IS NOT NULL THEN
+        result := leaseq.visible_holder_of(q, false, coalesce_key);
+    END IF;
+    duplicate := result IS NOT NULL;
+    IF capacity > 0 AND NOT duplicate AND (may_fail OR NOT from_handler) THEN
+        used := leaseq.stored(q) + (SELECT count(*) FROM leaseq.inbox i WHERE i.queue = queue_id AND i.body IS NOT NULL);
+        IF used >= capacity + q.leased * from_handler::integer THEN
+            RETURN;
+        END IF;
+    END IF;
+    INSERT INTO leaseq.inbox VALUES (queue_id, new_seq, q.now, leaseq.deadline(q.now, delay, unix_time), priority,
+        group_key, dedup_key, coalesce_key, attributes, body);
+    result := coalesce(result, new_seq);
+    PERFORM pg_notify('leaseq', queue_id::text);
+END $body$;
