@@ -59,6 +59,17 @@ func TestAReceiveInsideASpanLinksToTheSenders(t *testing.T) {
 	})
 }
 
+func TestMeetingASuspectIsNotAFailure(t *testing.T) {
+	r := newRig(t, newQueue[string](t, leaseq.Config{MaxDequeueCount: 2}), leaseqotel.Config{})
+	r.send(t.Context(), "m")
+	_, err := r.ChangeVisibility(t.Context(), r.receive().Receipt, 0)
+	ok(t, err)
+	before := r.series("messaging.client.operation.duration")
+	_, err = r.Receive(t.Context(), leaseq.RefuseSuspects())
+	fails(t, err, leaseq.ErrSuspect)
+	equal(t, r.series("messaging.client.operation.duration"), before)
+}
+
 func TestAFailedReceiveIsRecorded(t *testing.T) {
 	q := newQueue[string](t, leaseq.Config{})
 	r := newRig(t, q, leaseqotel.Config{})
