@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -121,4 +122,88 @@ func wantErr(tb testing.TB, got, want error, phrases ...string) {
 			tb.Fatalf("the error %q lacks %q", got, phrase)
 		}
 	}
+}
+
+func wantEqual[V comparable](tb testing.TB, got, want V) {
+	tb.Helper()
+	if got != want {
+		tb.Fatalf("got %v, want %v", got, want)
+	}
+}
+
+// replicas returns the same queue as two processes see it.
+func replicas(tb testing.TB, cfg leaseq.Config, clock *testClock) (a, b *queue) {
+	schema := pgtest.Schema(tb)
+	return open(tb, newClient(tb, schema, clock), cfg), open(tb, newClient(tb, schema, clock), cfg)
+}
+
+func mustSend(tb testing.TB, q *queue, body string, opts ...leaseq.SendOption) leaseq.Sent {
+	tb.Helper()
+	sent, err := q.Send(tb.Context(), body, opts...)
+	check(tb, err)
+	return sent
+}
+
+// take receives a message that must be there.
+func take(tb testing.TB, q *queue, want string) leaseq.Delivery[string] {
+	tb.Helper()
+	d, err := q.Receive(tb.Context(), leaseq.WithWait(0))
+	check(tb, err)
+	wantEqual(tb, d.Body, want)
+	return d
+}
+
+func wantNothing(tb testing.TB, q *queue) {
+	tb.Helper()
+	wantErr(tb, errOf(q.Receive(tb.Context(), leaseq.WithWait(0))), leaseq.ErrEmpty)
+}
+
+func countsOf(tb testing.TB, q *queue) leaseq.Stats {
+	tb.Helper()
+	stats, err := q.Counts(tb.Context())
+	check(tb, err)
+	return stats
+}
+
+// patience bounds a wait for the real server. It is below the 30 s after which a queue looks for itself.
+const patience = 20 * time.Second
+
+// waitUntil polls a condition that depends on the real server.
+func waitUntil(tb testing.TB, what string, condition func() bool) {
+	tb.Helper()
+	for end, poll := time.Now().Add(patience), time.Tick(2*time.Millisecond); !condition(); <-poll {
+		if time.Now().After(end) {
+			tb.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// inBackground starts a call, and returns a function that waits for its error.
+func inBackground(tb testing.TB, call func() error) (result func() error) {
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	return func() error {
+		tb.Helper()
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(patience):
+			tb.Fatal("the call is still blocked")
+			return nil
+		}
+	}
+}
+
+// blockReceive starts a Receive that must get the body want, and returns once that is parked.
+func blockReceive(tb testing.TB, q *queue, want string) (result func() error) {
+	tb.Helper()
+	result = inBackground(tb, func() error {
+		d, err := q.Receive(tb.Context())
+		if err == nil && d.Body != want {
+			return fmt.Errorf("received %q, want %q", d.Body, want)
+		}
+		return err
+	})
+	waitUntil(tb, "the Receive is parked", q.IsAsleep)
+	return result
 }

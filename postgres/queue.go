@@ -65,7 +65,7 @@ func Open[T any](ctx context.Context, c *Client, name string, body codec.Codec[T
 		return nil, err
 	}
 	var changes []change
-	stored := s.settings.changes()
+	stored := s.changes()
 	for i, wanted := range settingsOf(&cfg).changes() {
 		if wanted.number != 0 && wanted.number != stored[i].number {
 			changes = append(changes, wanted)

@@ -139,17 +139,23 @@ func (q *Queue[T]) sendThrough(ctx context.Context, body T, opts []leaseq.SendOp
 	if q.client.closed.Load() {
 		return leaseq.Sent{}, leaseq.ErrClosed
 	}
-	var seq sql.NullInt64
-	var duplicate bool
-	var capacity, used int
 	u := &c.sends[0]
-	err := queryRow(q.client.sendTxSQL, q.combiner.id, c.flags&fromHandler != 0, c.flags&failIfFull != 0, u.delay, u.unixTime, u.priority,
-		u.group, u.dedupKey, u.coalesceKey, u.attributes, u.body).Scan(&seq, &duplicate, &capacity, &used)
-	switch {
-	case err != nil:
-		return leaseq.Sent{}, wrap(err)
-	case !seq.Valid:
-		return leaseq.Sent{}, rules.NoRoom(capacity, used, 0)
+	for caughtUp := false; ; caughtUp = true {
+		var seq sql.NullInt64
+		var duplicate bool
+		var capacity, used int
+		err := queryRow(q.client.sendTxSQL, q.combiner.id, c.flags&fromHandler != 0, c.flags&failIfFull != 0, u.delay, u.unixTime, u.priority,
+			u.group, u.dedupKey, u.coalesceKey, u.attributes, u.body).Scan(&seq, &duplicate, &capacity, &used)
+		switch {
+		case err != nil:
+			return leaseq.Sent{}, wrap(err)
+		case seq.Valid:
+			return leaseq.Sent{ID: handle{q.combiner.id, seq.Int64}.id(), Duplicate: duplicate}, nil
+		case caughtUp:
+			return leaseq.Sent{}, rules.NoRoom(capacity, used, 0)
+		}
+		if _, err := q.catchUp(ctx); err != nil { // messages that have expired take room until a round drops them
+			return leaseq.Sent{}, err
+		}
 	}
-	return leaseq.Sent{ID: handle{q.combiner.id, seq.Int64}.id(), Duplicate: duplicate}, nil
 }

@@ -1,0 +1,180 @@
+package postgres_test
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/pgtest"
+)
+
+func beginTx(t *testing.T) pgx.Tx {
+	t.Helper()
+	tx, err := pgtest.Pool(t).Begin(t.Context())
+	check(t, err)
+	t.Cleanup(func() { _ = tx.Rollback(context.Background()) })
+	return tx
+}
+
+func sendInTx(t *testing.T, q *queue, tx pgx.Tx, body string, opts ...leaseq.SendOption) leaseq.Sent {
+	t.Helper()
+	sent, err := q.SendTx(t.Context(), tx, body, opts...)
+	check(t, err)
+	return sent
+}
+
+func TestAMessageExistsIfAndOnlyIfItsTransactionCommits(t *testing.T) {
+	a, b := replicas(t, leaseq.Config{}, newClock(t))
+	kept, undone, key := beginTx(t), beginTx(t), leaseq.WithDedupKey("k")
+	id := sendInTx(t, a, kept, "kept", leaseq.WithPriority(3), leaseq.WithAttributes(map[string]string{"a": "b"})).ID
+	sendInTx(t, a, undone, "undone", key)
+	wantNothing(t, b)
+	woken := blockReceive(t, b, "kept")
+	check(t, undone.Rollback(t.Context()))
+	check(t, kept.Commit(t.Context()))
+	check(t, woken())
+
+	m, err := a.Get(t.Context(), id)
+	check(t, err)
+	wantEqual(t, m.Priority, 3)
+	wantEqual(t, m.Attributes["a"], "b")
+	wantEqual(t, mustSend(t, a, "again", key).Duplicate, false)
+	wantEqual(t, countsOf(t, a).Totals.Sent, 2)
+}
+
+func TestSendSQLTxSendsInATransactionOfDatabaseSQL(t *testing.T) {
+	q, _ := replicas(t, leaseq.Config{}, nil)
+	db := stdlib.OpenDBFromPool(pgtest.Pool(t))
+	defer db.Close()
+	for _, body := range []string{"undone", ""} {
+		tx, err := db.BeginTx(t.Context(), nil)
+		check(t, err)
+		check(t, errOf(q.SendSQLTx(t.Context(), tx, body)))
+		if body == "undone" {
+			check(t, tx.Rollback())
+		} else {
+			check(t, tx.Commit())
+		}
+	}
+	take(t, q, "")
+	wantNothing(t, q)
+}
+
+func TestAnOpenTransactionHoldsUpNothing(t *testing.T) {
+	q, _ := replicas(t, leaseq.Config{MaxMessages: 10}, nil)
+	group, key := leaseq.WithGroup("g"), leaseq.WithDedupKey("k")
+	mustSend(t, q, "first", group)
+	tx := beginTx(t)
+	sendInTx(t, q, tx, "second", group)
+	sendInTx(t, q, tx, "loses its key", key)
+
+	mustSend(t, q, "third", group)
+	mustSend(t, q, "takes the key", key)
+	first, holder := take(t, q, "first"), take(t, q, "takes the key")
+	check(t, tx.Commit(t.Context()))
+	check(t, q.Delete(t.Context(), first.Receipt))
+	check(t, q.Delete(t.Context(), holder.Receipt))
+	check(t, q.Delete(t.Context(), take(t, q, "second").Receipt))
+	take(t, q, "third")
+	wantNothing(t, q)
+	wantEqual(t, countsOf(t, q).Totals.Duplicates, 1)
+}
+
+func TestALateCommitWaitsForTheRunningMessageOfItsGroup(t *testing.T) {
+	q, _ := replicas(t, leaseq.Config{}, nil)
+	tx, group := beginTx(t), leaseq.WithGroup("g")
+	sendInTx(t, q, tx, "early", group)
+	mustSend(t, q, "running", group)
+	running := take(t, q, "running")
+	check(t, tx.Commit(t.Context()))
+	wantNothing(t, q)
+	check(t, q.Retry(t.Context(), running.Receipt, 0, "down"))
+	check(t, q.Delete(t.Context(), take(t, q, "early").Receipt))
+	take(t, q, "running")
+}
+
+func TestSendTxSeesTheKeysOfTheQueueAndOfItsOwnTransaction(t *testing.T) {
+	q, _ := replicas(t, leaseq.Config{}, nil)
+	for _, with := range []func(string) leaseq.SendOption{leaseq.WithDedupKey, leaseq.WithCoalesceKey} {
+		tx, stored := beginTx(t), mustSend(t, q, "stored", with("a"))
+		wantEqual(t, sendInTx(t, q, tx, "repeat", with("a")), leaseq.Sent{ID: stored.ID, Duplicate: true})
+		own := sendInTx(t, q, tx, "own", with("b"))
+		wantEqual(t, sendInTx(t, q, tx, "repeat", with("b")), leaseq.Sent{ID: own.ID, Duplicate: true})
+		check(t, tx.Commit(t.Context()))
+		take(t, q, "stored")
+		take(t, q, "own")
+		wantNothing(t, q)
+	}
+	wantEqual(t, countsOf(t, q).Totals.Duplicates, 4)
+}
+
+func TestAChangeIsNotLostToACoalescedJobThatRanBeforeItsCommit(t *testing.T) {
+	q, _ := replicas(t, leaseq.Config{}, nil)
+	tx, key := beginTx(t), leaseq.WithCoalesceKey("k")
+	mustSend(t, q, "before", key)
+	wantEqual(t, sendInTx(t, q, tx, "after", key).Duplicate, true)
+	take(t, q, "before")
+	check(t, tx.Commit(t.Context()))
+	take(t, q, "after")
+}
+
+func TestSendTxIsNotADuplicateOfAMessageThatExpiredWhileTheQueueWasIdle(t *testing.T) {
+	clock := newClock(t)
+	q, _ := replicas(t, leaseq.Config{Retention: time.Minute}, clock)
+	tx, key := beginTx(t), leaseq.WithDedupKey("k")
+	mustSend(t, q, "old", key)
+	clock.Add(time.Minute)
+	wantEqual(t, sendInTx(t, q, tx, "new", key).Duplicate, false)
+	check(t, tx.Commit(t.Context()))
+	take(t, q, "new")
+}
+
+func TestSendTxFindsTheRoomOfMessagesThatExpiredWhileTheQueueWasIdle(t *testing.T) {
+	clock := newClock(t)
+	q, _ := replicas(t, leaseq.Config{Retention: time.Minute, MaxMessages: 1}, clock)
+	mustSend(t, q, "old")
+	clock.Add(time.Minute)
+	sendInTx(t, q, beginTx(t), "new")
+}
+
+func TestARefusedSendLeavesItsTransactionUsable(t *testing.T) {
+	q, _ := replicas(t, leaseq.Config{MaxMessages: 1}, nil)
+	tx := beginTx(t)
+	wantErr(t, errOf(q.SendTx(t.Context(), tx, "m", leaseq.WithPriority(0))), leaseq.ErrInvalidArgument, "priority")
+	id := sendInTx(t, q, tx, "fits").ID
+	wantErr(t, errOf(q.SendTx(t.Context(), tx, "extra")), leaseq.ErrFull, "MaxMessages is 1")
+	check(t, errOf(q.SendTx(leaseq.HandlerContext(t.Context(), id), tx, "follow-up")))
+
+	var setting string
+	check(t, tx.QueryRow(t.Context(), "SHOW enable_seqscan").Scan(&setting))
+	wantEqual(t, setting, "on")
+	check(t, tx.Commit(t.Context()))
+	wantEqual(t, countsOf(t, q).Active, 2)
+}
+
+func TestALargeTransactionKeepsItsOrder(t *testing.T) {
+	for name, c := range map[string]struct{ n, size int }{"many": {2500, 0}, "large": {300, 60 << 10}} {
+		t.Run(name, func(t *testing.T) {
+			q, _ := replicas(t, leaseq.Config{Limits: leaseq.Limits{BatchSize: 5000}}, nil)
+			tx, padding := beginTx(t), strings.Repeat("x", c.size)
+			for i := range c.n {
+				sendInTx(t, q, tx, strconv.Itoa(i)+padding)
+			}
+			check(t, tx.Commit(t.Context()))
+			for i := 0; i < c.n; {
+				batch, err := q.ReceiveBatch(t.Context(), 5000, leaseq.WithWait(0))
+				check(t, err)
+				for _, d := range batch {
+					wantEqual(t, d.Body == strconv.Itoa(i)+padding, true)
+					i++
+				}
+			}
+		})
+	}
+}
