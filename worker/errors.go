@@ -95,6 +95,9 @@ type panicError struct {
 
 func (e *panicError) Error() string { return e.text }
 
+// ErrorType is the method by which OpenTelemetry names a kind of error.
+func (e *panicError) ErrorType() string { return "panic" }
+
 // newPanicError takes the result of recover, in the deferred function that called it.
 func newPanicError(recovered any) *panicError {
 	text := "the handler called runtime.Goexit"
