@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -162,6 +163,38 @@ func TestAnAttemptThatCrashedCountsAgainstTheKindsLimit(t *testing.T) {
 		}
 		work(t, q, mux.Work, time.Hour)
 		want(t, q, id, leaseq.Dead, 2, "lapsed")
+	})
+}
+
+func TestAfterACrashEachJobGetsTheLastAttemptOfItsKindAlone(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(t *testing.T, q *queue) {
+		var mux jobs.Mux
+		var mu sync.Mutex
+		starts, epoch := map[int]time.Duration{}, time.Now()
+		k := jobs.Kind[int]{Name: "k", MaxAttempts: 2}
+		k.Handle(&mux, func(_ context.Context, m leaseq.Message[int]) error {
+			mu.Lock()
+			starts[m.Body] = time.Since(epoch)
+			mu.Unlock()
+			time.Sleep(time.Second)
+			return nil
+		})
+		for i := range 4 {
+			send(t, q, k, i)
+		}
+		if _, err := q.ReceiveBatch(t.Context(), 4, leaseq.WithVisibility(time.Second)); err != nil { // they were running at the crash
+			t.Fatal(err)
+		}
+		time.Sleep(time.Second)
+		go func() {
+			time.Sleep(time.Millisecond)
+			send(t, q, k, 4)
+			send(t, q, k, 5)
+		}()
+		work(t, q, mux.Work, time.Minute)
+		if got, want := fmt.Sprint(starts), "map[0:1s 1:2s 2:3s 3:4s 4:5s 5:5s]"; got != want {
+			t.Fatalf("the jobs started at %s, want %s", got, want)
+		}
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/rules"
 )
 
 // A Policy gives some of a worker's messages their own timeout, attempts and backoff.
@@ -16,7 +17,7 @@ type Policy struct {
 	// Timeout works like [Config.Timeout]. If both are set, the shorter one applies.
 	Timeout time.Duration
 
-	// MaxAttempts works like the queue's MaxDequeueCount. If both are set, the lower one applies.
+	// MaxAttempts works like the queue's MaxDequeueCount, in crashes too. If both are set, the lower one applies.
 	MaxAttempts int
 
 	// Backoff replaces [Config.Backoff].
@@ -32,6 +33,9 @@ func WithPolicy[T any](p Policy, handle Handler[T]) Handler[T] {
 		// An attempt that crashed was not settled, so the limit is checked here too.
 		if p.MaxAttempts > 0 && m.DequeueCount > p.MaxAttempts && m.LastError != "" && !strings.HasPrefix(m.LastError, deferredPrefix) {
 			return Permanent(fmt.Errorf("all %d attempts are used up: %s", p.MaxAttempts, m.LastError))
+		}
+		if m.DequeueCount == p.MaxAttempts && m.LastError == rules.LapsedError && runOf(ctx).makeWayFor(m.ID) {
+			return &handlerError{err: errNotStarted, action: snoozeMessage}
 		}
 		defer func() {
 			if recovered := recover(); recovered != nil {
@@ -54,21 +58,29 @@ type policyError struct {
 func (e *policyError) Error() string { return e.err.Error() }
 func (e *policyError) Unwrap() error { return e.err }
 
-// clockKey is the key for the *workerClock in a handler's context.
-type clockKey struct{}
+// runInfo is what middleware needs from the worker that calls it. It is in a handler's context, under runKey.
+type runInfo struct {
+	clock      workerClock
+	makeWayFor func(suspect leaseq.ID) bool
+}
+
+type runKey struct{}
+
+func runOf(ctx context.Context) *runInfo {
+	if run, ok := ctx.Value(runKey{}).(*runInfo); ok {
+		return run
+	}
+	return &runInfo{newWorkerClock(nil), func(leaseq.ID) bool { return false }} // the handler was called directly
+}
 
 // withTimeout gives handle a context that ends after limit, if that is positive, on the clock of the worker that calls it.
 func withTimeout[M any](limit time.Duration, handle func(context.Context, M) error) func(context.Context, M) error {
 	if limit <= 0 {
 		return handle
 	}
-	timeout, realTime := &timeoutError{limit: limit}, newWorkerClock(nil)
+	timeout := &timeoutError{limit: limit}
 	return func(ctx context.Context, m M) error {
-		clock, ok := ctx.Value(clockKey{}).(*workerClock)
-		if !ok {
-			clock = &realTime
-		}
-		ctx, cancel := clock.withTimeout(ctx, limit, timeout)
+		ctx, cancel := runOf(ctx).clock.withTimeout(ctx, limit, timeout)
 		defer cancel()
 		err := handle(ctx, m)
 		if err != nil && errors.Is(context.Cause(ctx), timeout) && !errors.Is(err, ErrTimeout) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/rules"
 )
 
 // A slot is the right to run one handler. Its goroutine receives, handles and settles one
@@ -70,6 +71,9 @@ func (p *pool[T]) serve(s *slot[T]) {
 		if s.round.turn != nil {
 			live = live && p.prepare(ctx, s)
 			s.endTurn()
+		}
+		if s.round.isolated && s.round.forPolicy && s.delivery.LastError != rules.LapsedError { // the suspects are done
+			s.round.end()
 		}
 		if live {
 			p.invoke(ctx, s, func(result result) { mine = p.finish(ctx, s, result) })

@@ -60,8 +60,8 @@ func (p *pool[T]) run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	p.local, _ = p.queue.(*leaseq.Queue[T])
-	p.workerClock, p.slots = newWorkerClock(queueCfg.Clock), map[*slot[T]]struct{}{}
-	p.values = context.WithValue(context.WithoutCancel(ctx), clockKey{}, &p.workerClock)
+	p.workerClock, p.slots, p.runsAlone = newWorkerClock(queueCfg.Clock), map[*slot[T]]struct{}{}, map[leaseq.ID]int{}
+	p.values = context.WithValue(context.WithoutCancel(ctx), runKey{}, &runInfo{p.workerClock, p.makeWayFor})
 	p.running, p.stopRunning = context.WithCancel(ctx)
 	p.working, p.stopWorking = context.WithCancel(p.values)
 	defer p.stopRunning()
@@ -97,61 +97,12 @@ type pool[T any] struct {
 	receivers atomic.Int32 // slots that hold no message
 	full      atomic.Bool  // no slot can be added
 
-	mu       sync.Mutex // guards the rest, and is taken before a slot's
-	round    *round     // the latest
-	slots    map[*slot[T]]struct{}
-	onResize func() // if set, it is called after each change of the slots
-	fatalErr error  // the first one
-}
-
-// A round is a period in which slots receive. An ordinary round ends when a slot meets a suspect. An
-// isolated round follows, in which one slot handles suspects until there is none. A slot belongs to one round.
-type round struct {
-	receiving context.Context
-	end       context.CancelFunc
-	options   []leaseq.ReceiveOption
-	isolated  bool
-	turn      chan struct{} // nil unless slots take turns; see takeTurn
-	slots     int           // guarded by the pool's lock
-}
-
-// runRound starts a round and waits for its end. It returns false if the worker is stopping.
-func (p *pool[T]) runRound(isolated bool) bool {
-	r := &round{isolated: isolated, options: []leaseq.ReceiveOption{leaseq.WithVisibility(p.VisibilityTimeout)}}
-	r.receiving, r.end = context.WithCancel(p.running)
-	if p.Limiter != nil || p.handleBatch != nil {
-		r.turn = make(chan struct{}, 1)
-	}
-	if configOf(p.queue).PollingWait > 0 { // it would wake an idle worker for nothing
-		r.options = append(r.options, leaseq.WithWait(time.Hour))
-	}
-	// Without Retry, every failed attempt ends in a lapse, and would make a suspect.
-	if _, canRetry := p.queue.(leaseq.Retrier); isolated {
-		r.options = append(r.options, leaseq.OnlySuspects())
-	} else if canRetry && (p.Concurrency > 1 || p.batchSize > 1) {
-		r.options = append(r.options, leaseq.RefuseSuspects())
-	}
-	p.mu.Lock()
-	p.round = r
-	p.mu.Unlock()
-	p.resize(nil)
-	<-r.receiving.Done()
-	return p.running.Err() == nil
-}
-
-var errMakingWay = fmt.Errorf("%w the other handlers, so that a suspect can run alone", ErrShutdown)
-
-// makeWayForSuspects waits for the running handlers, and cancels those that outlast the grace period.
-// A handler that is still running after a second grace period keeps its lease, and is never waited for
-// again. Otherwise it could stop all work.
-func (p *pool[T]) makeWayForSuspects() {
-	p.Logger.WarnContext(p.values, "worker: a message whose lease lapsed has one attempt left; waiting to run it alone")
-	busy, end := p.waitUntil(p.running, func() bool { return p.round.slots == 0 })
-	defer end()
-	if p.pause(busy, p.ShutdownGrace) {
-		p.cancelHandlers(errMakingWay)
-		p.pause(busy, p.ShutdownGrace)
-	}
+	mu        sync.Mutex // guards the rest, and is taken before a slot's
+	round     *round     // the latest
+	slots     map[*slot[T]]struct{}
+	onResize  func()            // if set, it is called after each change of the slots
+	runsAlone map[leaseq.ID]int // see makeWayFor
+	fatalErr  error             // the first one
 }
 
 // waitUntil returns a context that ends when the slots meet a condition. The caller calls end when it is done waiting.
