@@ -13,7 +13,7 @@ import (
 const roundSQL = `CALL leaseq.round($1::bigint, $2::integer, $3::bigint, $4::bigint, $5::bigint[], $6::bigint[],
 	$7::text[], $8::bigint[], $9::bigint[], $10::bigint[], $11::bytea[],
 	$12::integer[], $13::integer[], $14::bigint[], $15::bigint[], $16::smallint[], $17::bytea[], $18::bytea[], $19::bytea[], $20::bytea[], $21::bytea[],
-	$22::integer[], $23::bigint[], $24::text[], NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)`
+	$22::integer[], $23::bigint[], $24::text[], $25::integer[], NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)`
 
 const (
 	// A round takes no more calls for a step that has this many rows, or for its sends if they have this many bytes.
@@ -37,6 +37,7 @@ type round struct {
 
 	deleteSeqs, deleteTokens []int64
 	deleteIndex              map[handle]int // a receipt is given only once
+	deleteLeases             []int32        // for each delete, the entry of leaseCounts (from 1) that has its receive, or 0
 
 	verbs                             []string
 	changeSeqs, changeTokens, numbers []int64
@@ -102,6 +103,7 @@ func (r *round) fits(c *call) bool {
 
 func (r *round) add(c *call, flags sendFlags) {
 	c.inRound, r.calls = true, append(r.calls, c)
+	firstDelete := len(r.deleteSeqs)
 	for _, receipt := range c.deletes {
 		if r.deleteIndex == nil {
 			r.deleteIndex = map[handle]int{}
@@ -109,6 +111,7 @@ func (r *round) add(c *call, flags sendFlags) {
 		if _, given := r.deleteIndex[receipt]; !given {
 			r.deleteIndex[receipt] = len(r.deleteSeqs)
 			r.deleteSeqs, r.deleteTokens = append(r.deleteSeqs, receipt.seq), append(r.deleteTokens, receipt.nonce)
+			r.deleteLeases = append(r.deleteLeases, 0)
 		}
 	}
 	for i := range c.changes {
@@ -120,8 +123,13 @@ func (r *round) add(c *call, flags sendFlags) {
 	for i := range c.sends {
 		r.addSend(&c.sends[i])
 	}
-	if c.receive.limit > 0 && !c.gone {
+	switch {
+	case c.receive.limit == 0 || c.gone:
+	case len(c.deletes) == 0:
 		r.addReceiver(c)
+	case len(r.deleteSeqs) > firstDelete: // or else an earlier call uses up the receipt
+		r.addReceiver(c)
+		r.deleteLeases[firstDelete] = int32(len(r.receivers))
 	}
 }
 
@@ -197,7 +205,7 @@ func (r *round) send(c *Client) (*reply, *roundError) {
 		r.verbs, r.changeSeqs, r.changeTokens, r.numbers, r.reasons,
 		r.batchSizes, r.batchFlags, r.delays, r.unixTimes, r.priorities,
 		orNull(r.groups), orNull(r.dedupKeys), orNull(r.coalesceKeys), orNull(r.attributeSets), r.bodies,
-		r.leaseCounts, r.visibilities, r.suspects,
+		r.leaseCounts, r.visibilities, r.suspects, r.deleteLeases,
 	).Scan(&state, &got.deleteOutcomes, &got.changeOutcomes, &got.refused, &got.seqs, &got.holders, &got.needs, &leased, &got.leasedCounts, &got.metSuspects)
 	if err == nil {
 		got.state, err = parseState(state)

@@ -31,7 +31,7 @@ CREATE PROCEDURE leaseq.round(
     verbs text[], change_seqs bigint[], change_tokens bigint[], numbers bigint[], reasons bytea[],
     batch_sizes integer[], batch_flags integer[], delays bigint[], unix_times bigint[], priorities smallint[],
     group_keys bytea[], dedup_keys bytea[], coalesce_keys bytea[], attribute_sets bytea[], bodies bytea[],
-    lease_counts integer[], visibilities bigint[], suspects text[],
+    lease_counts integer[], visibilities bigint[], suspects text[], delete_leases integer[],
     OUT state bytea, OUT delete_outcomes integer[], OUT change_outcomes text[], OUT refused bytea[],
     OUT seqs bigint[], OUT holders bigint[], OUT needs integer[],
     OUT leased bytea[], OUT leased_counts integer[], OUT met_suspects boolean[]) LANGUAGE plpgsql AS $body$
@@ -67,6 +67,12 @@ BEGIN
         r := leaseq.delete(q, delete_seqs, delete_tokens);
         q := r.q;
         delete_outcomes := r.outcomes;
+        IF 0 < ANY (delete_outcomes) THEN -- a delete that fails takes back the receive that came with it
+            FOR i IN 1 .. cardinality(delete_outcomes) LOOP
+                CONTINUE WHEN delete_outcomes[i] = 0 OR delete_leases[i] = 0;
+                lease_counts[delete_leases[i]] := lease_counts[delete_leases[i]] - 1;
+            END LOOP;
+        END IF;
     END IF;
 
     IF verbs IS NOT NULL THEN
