@@ -232,6 +232,22 @@ func TestATickWaitsItsTurnInAQueueThatStaysFull(t *testing.T) {
 	})
 }
 
+func TestTheNextMarkerDoesNotWaitForRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newQueue(t, leaseq.Config{MaxMessages: 2})
+		start(t, q, hourly("a"))
+		synctest.Wait()
+		first, err := q.Send(t.Context(), "first")
+		check(t, err)
+		until(time.Hour)
+		background(t, func(ctx context.Context) { _, _ = q.Send(ctx, "second") }) // takes the old marker's room
+		synctest.Wait()
+		check(t, q.Remove(t.Context(), first.ID))
+		synctest.Wait()
+		leaseqtest.AssertCounts(t, q, leaseqtest.Counts{Active: 2, Delayed: 1})
+	})
+}
+
 func TestTicksDoNotPileUpBeyondTheCapacity(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newQueue(t, leaseq.Config{MaxMessages: 3})
@@ -268,6 +284,39 @@ func TestAnOperatorCannotBreakASchedule(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAMarkerThatWasMadeToRunNow(t *testing.T) {
+	runNow := func(t *testing.T) *queue {
+		q := newQueue(t, leaseq.Config{})
+		start(t, q, entry{Name: "a", Spec: "@daily", Body: "a"})
+		synctest.Wait()
+		for marker := range q.Messages(leaseq.Delayed) {
+			check(t, q.Reschedule(t.Context(), marker.ID, time.Now()))
+		}
+		return q
+	}
+	t.Run("stands for its tick if nobody has received it", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			q := runNow(t)
+			until(day)
+			m, err := q.PeekBatch(t.Context(), 16)
+			if err != nil || len(m) != 1 || !m[0].EnqueueTime.Equal(origin) {
+				t.Errorf("got %+v, %v", m, err)
+			}
+		})
+	})
+	t.Run("is retried like any message", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			q := runNow(t)
+			d, err := q.Receive(t.Context())
+			check(t, err)
+			check(t, q.Retry(t.Context(), d.Receipt, 13*time.Hour, "failed"))
+			runs := record(t, q)
+			until(day)
+			runs.want(t, "a 1d at 13h", "a 1d")
+		})
+	})
 }
 
 func TestStepsOfTheWallClock(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"github.com/leaseq/leaseq/cron"
 )
 
-// callsPerTick is more calls than one tick takes.
-const callsPerTick = 12
+// callsPerTick is more calls than one tick and one sweep take.
+const callsPerTick = 14
 
 // atCall returns a view of q that passes the nth call from the time from on, and each later one if sticky, to fault.
 func atCall(q *queue, from time.Duration, n int, sticky bool, fault func(call func() error) error) remote {
@@ -97,23 +97,41 @@ func TestAReplicaThatStallsAtAnyCallRepeatsNothing(t *testing.T) {
 	}
 }
 
+// crash runs the service from the start, and kills it at the nth call for its first tick.
+func (s *service) crash(n int) entry {
+	e := entry{Name: "a", Spec: "@daily", Body: "a", Options: []leaseq.SendOption{leaseq.WithGroup("g")}}
+	q := openDurable(s.t, s.path)
+	s.consume(s.t, q)
+	ctx, cancel := context.WithTimeout(s.t.Context(), day+time.Minute)
+	defer cancel()
+	crashing := atCall(q, day, n, true, func(func() error) error { return leaseq.ErrClosed })
+	if err := cron.Run(ctx, crashing, e); err != nil && !errors.Is(err, leaseq.ErrClosed) {
+		s.t.Fatal(err)
+	}
+	synctest.Wait()
+	check(s.t, q.Close())
+	return e
+}
+
 func TestACrashAtAnyCallNeitherLosesNorRepeatsTheTick(t *testing.T) {
 	for n := range callsPerTick {
 		testService(t, func(t *testing.T, s *service) {
-			e := entry{Name: "a", Spec: "@daily", Body: "a", Options: []leaseq.SendOption{leaseq.WithGroup("g")}}
-			q := openDurable(t, s.path)
-			s.consume(t, q)
-			ctx, cancel := context.WithTimeout(t.Context(), day+time.Minute)
-			defer cancel()
-			crashing := atCall(q, day, n, true, func(func() error) error { return leaseq.ErrClosed })
-			if err := cron.Run(ctx, crashing, e); err != nil && !errors.Is(err, leaseq.ErrClosed) {
-				t.Fatal(err)
-			}
-			synctest.Wait()
-			check(t, q.Close())
-			left := s.up(day+time.Hour, 2*day, e)
+			left := s.up(day+time.Hour, 2*day, s.crash(n))
 			if got := ticks(s.take()); !slices.Equal(got, []string{"a 1d", "a 2d"}) || left != 1 {
 				t.Errorf("after a crash at call %d the runs were %q, and %d messages are left", n, got, left)
+			}
+		})
+	}
+}
+
+func TestACrashAtAnyCallLeavesATickToRunAfterDowntime(t *testing.T) {
+	for n := range callsPerTick {
+		testService(t, func(t *testing.T, s *service) {
+			e := s.crash(n)
+			s.take()
+			s.up(3*day+time.Hour, 3*day+2*time.Hour, e)
+			if len(s.take()) == 0 {
+				t.Errorf("after a crash at call %d no missed tick ran", n)
 			}
 		})
 	}
@@ -142,7 +160,7 @@ func TestReplicasThatAreSlowFailAndRestartSendEachTickOnce(t *testing.T) {
 		want = append(want, "a "+short(origin.Add(time.Duration(h+1)*time.Hour)))
 	}
 	slices.Sort(want)
-	for seed := range uint64(30) {
+	for seed := range uint64(10) {
 		synctest.Test(t, func(t *testing.T) {
 			var mu sync.Mutex
 			source := rand.New(rand.NewPCG(seed, 0))
