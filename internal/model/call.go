@@ -23,6 +23,7 @@ type call struct {
 	batch           []unsent
 	failIfFull      bool
 	fromHandler     bool
+	noReceipt       bool
 	refusesSuspects bool
 	onlySuspects    bool
 	limit           int
@@ -177,7 +178,7 @@ func (s *spec) store(c *call) (entries []outcomeEntry) {
 			s.schedule(m, s.now.Add(*d.delay), false)
 		}
 		entry := outcomeEntry{message: m}
-		if m.visible.After(s.now) {
+		if m.visible.After(s.now) && !c.noReceipt {
 			entry.lease = s.newLease(m)
 		}
 		entries = append(entries, entry)
