@@ -77,7 +77,7 @@ func isGone(url, dataDir string) bool {
 func TestRestartIsACrashAndStopLeavesNothing(t *testing.T) {
 	skipUnlessInstalled(t)
 	c := must(Start())
-	defer c.Stop()
+	t.Cleanup(func() { _ = c.Stop() })
 	dataDir := query(t, c.URL, "SHOW data_directory")
 	must(connect(t, c.URL).Exec(ctx, "CREATE TABLE logged AS SELECT 1; CREATE UNLOGGED TABLE unlogged AS SELECT 1"))
 	if err := c.Restart(); err != nil {
