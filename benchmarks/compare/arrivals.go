@@ -9,7 +9,12 @@ import (
 var (
 	errLost       = errors.New("message lost")
 	errDuplicated = errors.New("message duplicated")
+	errSurplus    = fmt.Errorf("%w: more messages were handled than were sent", errDuplicated)
 )
+
+func leftOver(n int) error {
+	return fmt.Errorf("%w: %d messages remain in the queue after all have arrived", errDuplicated, n)
+}
 
 // An arrivalLog records the numbers of the messages that arrive. It has one slot for each
 // message sent. Each goroutine writes to its own slots, so recording an arrival takes one

@@ -5,6 +5,7 @@
 //
 //	go run ./compare
 //	go run ./compare -workloads '^cycle$' -peers 'leaseq|workqueue' -rounds 9
+//	go run ./compare -postgres
 package main
 
 import (
@@ -27,6 +28,8 @@ type options struct {
 	rounds           int
 	profile          string
 	docs             string // the folder to publish to, or "" to print only
+	postgres         bool   // compare the queues in PostgreSQL, and no others
+	snapshot, soak   time.Duration
 }
 
 func main() {
@@ -50,6 +53,9 @@ func parse(args []string) (*options, error) {
 	flags.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile, tagged with workload and peer, to this `file`")
 	flags.StringVar(&o.dir, "dir", ".", "keep the durable queues' files under this `folder`, which should be on a real disk")
 	flags.StringVar(&o.docs, "docs", "", "publish to "+pageName+" and "+chartName+" in this `folder` (default ../docs for a full comparison; a partial one only prints)")
+	flags.BoolVar(&o.postgres, "postgres", false, "run the PostgreSQL workloads, on the server at "+serverVariable+" or else on a throwaway one")
+	flags.DurationVar(&o.snapshot, "snapshot", time.Minute, "with -postgres, hold the old snapshot open for this `time`")
+	flags.DurationVar(&o.soak, "soak", 0, "with -postgres, add the soak workload and run it for this `time`, such as 10m")
 	switch err := flags.Parse(args); {
 	case err != nil:
 		return nil, err
@@ -59,9 +65,15 @@ func parse(args []string) (*options, error) {
 		return nil, fmt.Errorf("-rounds is %d, and must be at least 1", o.rounds)
 	case !(o.scale > 0 && o.scale <= maxScale):
 		return nil, fmt.Errorf("-scale is %v, and must be above 0 and at most %d", o.scale, maxScale)
+	case o.snapshot <= 0 || o.soak < 0:
+		return nil, errors.New("-snapshot and -soak must be above 0")
+	case o.soak > 0 && !o.postgres:
+		return nil, errors.New("-soak needs -postgres")
+	case o.postgres && o.docs != "":
+		return nil, errors.New("-postgres only prints, so it takes no -docs")
 	}
 	o.timeout = time.Duration(max(1, o.scale) * float64(2*time.Minute))
-	if full := o.workloads.String() == "" && o.peers.String() == "" && o.scale == 1 && o.profile == ""; full && o.docs == "" {
+	if full := !o.postgres && o.workloads.String() == "" && o.peers.String() == "" && o.scale == 1 && o.profile == ""; full && o.docs == "" {
 		o.docs = "../docs"
 	}
 	return &o, nil
@@ -70,12 +82,21 @@ func parse(args []string) (*options, error) {
 // maxScale keeps the largest workload within maxBodies.
 const maxScale = 5
 
-func execute(ctx context.Context, args []string, out, progress io.Writer) error {
+func execute(ctx context.Context, args []string, out, progress io.Writer) (err error) {
 	o, err := parse(args)
 	if err != nil {
 		return err
 	}
-	sections := filter(suite, &o.workloads, &o.peers)
+	sections := suite
+	if o.postgres {
+		s, startErr := findServer(ctx)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, s.stop()) }()
+		o.server, sections = s.url, postgresSuite(s.version, o.snapshot, o.soak, progress)
+	}
+	sections = filter(sections, &o.workloads, &o.peers)
 	if len(sections) == 0 {
 		return errors.New("-workloads and -peers match nothing; benchmarks/README.md lists the names")
 	}

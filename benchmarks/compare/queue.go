@@ -58,8 +58,10 @@ var (
 	_ scheduler      = (*priorityKeyQueue)(nil)
 	_ bulkDelayer    = (*serverQueue)(nil)
 	_ handlerRunner  = goqiteJobs{}
+	_ handlerRunner  = (*postgresQueue)(nil)
 	_ flusher        = (*priorityKeyQueue)(nil)
 	_ flusher        = (*natsQueue)(nil)
+	_ flusher        = (*postgresQueue)(nil)
 	_ memoryReporter = (*channelQueue)(nil)
 	_ memoryReporter = (*goqiteQueue)(nil)
 )
@@ -86,6 +88,7 @@ type setup struct {
 	bodies
 	capacity int    // the most messages that the queue will hold
 	dir      string // an empty folder
+	server   string // the URL of PostgreSQL
 }
 
 const (

@@ -60,7 +60,7 @@ func TestAPageWithoutMarkersIsRefusedBeforeMeasuring(t *testing.T) {
 
 func TestOnlyAFullComparisonWritesToTheDocs(t *testing.T) {
 	for arg, want := range map[string]string{
-		"-rounds=5": "../docs", "-peers=leaseq": "", "-workloads=cycle": "", "-scale=0.5": "", "-cpuprofile=cpu.out": "",
+		"-rounds=5": "../docs", "-peers=leaseq": "", "-workloads=cycle": "", "-scale=0.5": "", "-cpuprofile=cpu.out": "", "-postgres": "",
 	} {
 		o, err := parse([]string{arg})
 		if err != nil {

@@ -47,7 +47,8 @@ type run struct {
 type harness struct {
 	scale   float64
 	dir     string        // where durable queues keep their files
-	timeout time.Duration // for one run
+	timeout time.Duration // for one run, on top of its workload's duration
+	server  string        // the URL of PostgreSQL, for the peers that need it
 }
 
 // runOnce runs w on one peer and returns the figures. It fails unless every message arrived
@@ -64,13 +65,14 @@ func (h harness) runOnce(ctx context.Context, w *workload, p sizedPeer) (figures
 	}
 	defer os.RemoveAll(dir)
 	r.arrived = newArrivalLog(r.messages)
-	if r.queue, err = p.open(setup{newBodies(total), total, dir}); err != nil {
+	if r.queue, err = p.open(setup{newBodies(total), total, dir, h.server}); err != nil {
 		return nil, err
 	}
 
 	// A lost message leaves its receiver waiting forever, so only a timeout can detect it.
-	ctx, cancel := context.WithTimeoutCause(ctx, h.timeout,
-		fmt.Errorf("%w or stuck: no result after %v", errLost, h.timeout))
+	timeout := h.timeout + w.duration
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
+		fmt.Errorf("%w or stuck: no result after %v", errLost, timeout))
 	defer cancel()
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	defer r.fail(nil)
@@ -105,7 +107,7 @@ func (r *run) verify() error {
 		select {
 		case <-time.After(time.Millisecond): // Some peers delete in the background.
 		case <-r.ctx.Done():
-			return fmt.Errorf("%w: %d messages remain in the queue after all have arrived", errDuplicated, n)
+			return leftOver(n)
 		}
 	}
 }
@@ -149,11 +151,17 @@ func (r *run) cycle(from, to int) {
 // split runs each job on the given number of goroutines, all at once. It divides the messages
 // evenly among the goroutines of each job.
 func (r *run) split(goroutines int, jobs ...func(from, to int)) {
+	r.inParallel(goroutines*len(jobs), func(n int) {
+		i, job := n/len(jobs), jobs[n%len(jobs)]
+		job(r.messages*i/goroutines, r.messages*(i+1)/goroutines)
+	})
+}
+
+// inParallel runs job on the given number of goroutines, and waits for them all.
+func (r *run) inParallel(goroutines int, job func(i int)) {
 	var wg sync.WaitGroup
 	for i := range goroutines {
-		for _, job := range jobs {
-			wg.Go(func() { job(r.messages*i/goroutines, r.messages*(i+1)/goroutines) })
-		}
+		wg.Go(func() { job(i) })
 	}
 	wg.Wait()
 	r.must(context.Cause(r.ctx))

@@ -13,11 +13,15 @@ func smallHarness(t *testing.T) harness {
 }
 
 func TestEveryPeerFinishesEachOfItsWorkloads(t *testing.T) {
-	for _, s := range suite {
+	finishEachWorkload(t, suite, smallHarness)
+}
+
+func finishEachWorkload(t *testing.T, sections []section, newHarness func(*testing.T) harness) {
+	for _, s := range sections {
 		for _, w := range s.workloads {
 			for _, p := range w.peers {
 				t.Run(w.name+"/"+p.name, func(t *testing.T) {
-					figures, err := smallHarness(t).runOnce(t.Context(), w, p)
+					figures, err := newHarness(t).runOnce(t.Context(), w, p)
 					if err != nil {
 						t.Fatal(err)
 					}

@@ -1,5 +1,7 @@
 package main
 
+import "time"
+
 // A section is one table of the report.
 type section struct {
 	title     string
@@ -13,6 +15,7 @@ type workload struct {
 	measure     func(*run) []float64
 	rows        []row // one for each figure that measure returns
 	peers       []sizedPeer
+	duration    time.Duration // set if a run lasts for a fixed time
 }
 
 // A row is one figure that a workload measures, and one line of the table.
@@ -42,7 +45,7 @@ func (p sizedPeer) withWaiters(waiters int) sizedPeer {
 
 const million = 1_000_000
 
-// suite lists all the comparison benchmarks.
+// suite lists the comparison benchmarks that need no PostgreSQL.
 var suite = []section{
 	{"In memory", inMemory},
 	{"Running handlers", withHandlers},

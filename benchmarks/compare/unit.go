@@ -16,6 +16,7 @@ const (
 	duration  unit = iota // ns per message
 	rate                  // ns per message, printed as messages per second
 	byteCount             // bytes per message
+	diskSize              // bytes in all
 	count
 	percent // 1 is 100%
 	factor
@@ -41,6 +42,8 @@ func (u unit) format(v float64) string {
 		return rounded(1e3/v) + "M/s"
 	case byteCount:
 		return rounded(v) + " B"
+	case diskSize:
+		return rounded(v/1e6) + " MB"
 	case count:
 		return rounded(math.Round(v*10) / 10)
 	case percent:

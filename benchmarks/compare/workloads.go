@@ -171,20 +171,28 @@ func memory(r *run) []float64 {
 func workerThroughput(handlers int) func(*run) []float64 {
 	return func(r *run) []float64 {
 		r.send(0, r.messages)
-		ctx, stop := context.WithCancel(r.ctx)
-		defer stop()
-		var handled atomic.Int64
-		handle := func(number int) {
-			count := int(handled.Add(1))
-			if count > r.messages {
-				r.fail(fmt.Errorf("%w: more messages were handled than were sent", errDuplicated))
-				return
-			}
-			r.arrived[count-1] = int32(number)
-			if count == r.messages {
-				stop()
-			}
-		}
-		return []float64{r.costOf(r.messages, func() { r.must(r.queue.(handlerRunner).runHandlers(ctx, handlers, handle)) }).wall}
+		return []float64{r.drain(0, r.messages, handlers)}
 	}
+}
+
+// drain runs the peer's own worker until it has handled to-from messages. It returns the time
+// per message.
+func (r *run) drain(from, to, handlers int) float64 {
+	ctx, stop := context.WithCancel(r.ctx)
+	defer stop()
+	var handled atomic.Int64
+	handle := func(number int) {
+		end := from + int(handled.Add(1))
+		if end > to {
+			r.fail(errSurplus)
+			return
+		}
+		r.arrived[end-1] = int32(number)
+		if end == to {
+			stop()
+		}
+	}
+	c := r.costOf(to-from, func() { r.must(r.queue.(handlerRunner).runHandlers(ctx, handlers, handle)) })
+	r.must(context.Cause(r.ctx))
+	return c.wall
 }
