@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"pgregory.net/rapid"
@@ -15,7 +16,7 @@ import (
 	"github.com/leaseq/leaseq/postgres"
 )
 
-func init() { model.SetDefaults("40") }
+func init() { model.SetDefaults("50") }
 
 // Each history has a new queue in the same schema, so it also shows that the earlier queues do not get in its way.
 func TestAQueueAgreesWithTheModelAcrossClients(t *testing.T) {
@@ -55,4 +56,17 @@ func (c modelClient) SendInTransaction(ctx context.Context, commit bool, body st
 		return sent, err
 	}
 	return sent, err
+}
+
+// Random histories seldom get here: the holder is still stored as blocked, so its row has no expiry to go by.
+func TestSendTxSeesThatABlockedKeyHolderHasHadItsTurnAndExpired(t *testing.T) {
+	ctx, clock := t.Context(), newClock(t)
+	c := newClient(t, pgtest.Schema(t), clock)
+	q := modelClient{open(t, c, leaseq.Config{Retention: time.Second}), c, pgtest.Pool(t)}
+	check(t, errOf(q.Send(ctx, "head", leaseq.WithGroup("g"))))
+	check(t, errOf(q.Send(ctx, "holder", leaseq.WithGroup("g"), leaseq.WithDedupKey("k"))))
+	clock.Add(time.Hour)
+	if sent, err := q.SendInTransaction(ctx, true, "new", leaseq.WithDedupKey("k")); sent.Duplicate || err != nil {
+		t.Fatalf("SendTx gave %+v and %v, want a new message", sent, err)
+	}
 }

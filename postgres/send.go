@@ -129,7 +129,7 @@ func (q *Queue[T]) SendSQLTx(ctx context.Context, tx *sql.Tx, body T, opts ...le
 
 // Drivers differ on whether nil bytes are null, so the query sees to that.
 const sendTxSQL = `SELECT * FROM leaseq.send_in_transaction($1::bigint, $2::boolean, $3::boolean, $4::bigint, $5::bigint, $6::smallint,
-	nullif($7::bytea, ''), nullif($8::bytea, ''), nullif($9::bytea, ''), nullif($10::bytea, ''), coalesce($11::bytea, ''))`
+	nullif($7::bytea, ''), nullif($8::bytea, ''), nullif($9::bytea, ''), nullif($10::bytea, ''), coalesce($11::bytea, ''), $12::boolean)`
 
 func (q *Queue[T]) sendThrough(ctx context.Context, body T, opts []leaseq.SendOption, queryRow func(string, ...any) pgx.Row) (leaseq.Sent, error) {
 	var c call
@@ -145,7 +145,7 @@ func (q *Queue[T]) sendThrough(ctx context.Context, body T, opts []leaseq.SendOp
 		var duplicate bool
 		var capacity, used int
 		err := queryRow(q.client.sendTxSQL, q.combiner.id, c.flags&fromHandler != 0, c.flags&failIfFull != 0, u.delay, u.unixTime, u.priority,
-			u.group, u.dedupKey, u.coalesceKey, u.attributes, u.body).Scan(&seq, &duplicate, &capacity, &used)
+			u.group, u.dedupKey, u.coalesceKey, u.attributes, u.body, caughtUp).Scan(&seq, &duplicate, &capacity, &used)
 		switch {
 		case err != nil:
 			return leaseq.Sent{}, wrap(err)
@@ -154,7 +154,7 @@ func (q *Queue[T]) sendThrough(ctx context.Context, body T, opts []leaseq.SendOp
 		case caughtUp:
 			return leaseq.Sent{}, rules.NoRoom(capacity, used, 0)
 		}
-		if _, err := q.catchUp(ctx); err != nil { // messages that have expired take room until a round drops them
+		if _, err := q.catchUp(ctx); err != nil { // messages that have expired take room and hold keys until a round drops them
 			return leaseq.Sent{}, err
 		}
 	}

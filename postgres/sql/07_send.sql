@@ -135,9 +135,9 @@ BEGIN
 END $body$;
 
 -- Sends a message in the caller's transaction. The result is its seq, or that of the message that holds its
--- key, and null if there is no room. A lack of room is no SQL error, which would abort the transaction.
+-- key, and null if there is no room or the client must first catch up. A lack of room is no SQL error, which would abort the transaction.
 CREATE FUNCTION leaseq.send_in_transaction(queue_id bigint, from_handler boolean, may_fail boolean, delay bigint, unix_time bigint, priority smallint,
-    group_key bytea, dedup_key bytea, coalesce_key bytea, attributes bytea, body bytea,
+    group_key bytea, dedup_key bytea, coalesce_key bytea, attributes bytea, body bytea, caught_up boolean,
     OUT result bigint, OUT duplicate boolean, OUT capacity bigint, OUT used bigint)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $body$
 DECLARE
@@ -146,6 +146,12 @@ DECLARE
 BEGIN
     capacity := q.max_messages;
     used := 0;
+    duplicate := false;
+    IF NOT caught_up AND leaseq.next_change(q) <= q.now
+        AND coalesce(leaseq.holder_of(q, true, dedup_key), leaseq.holder_of(q, false, coalesce_key)) IS NOT NULL
+    THEN
+        RETURN; -- only a round can tell whether a blocked holder has had its turn and expired
+    END IF;
     IF dedup_key IS NOT NULL THEN
         result := leaseq.visible_holder_of(q, true, dedup_key);
     END IF;
