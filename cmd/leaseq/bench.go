@@ -17,12 +17,13 @@ import (
 	"github.com/leaseq/leaseq/internal/load"
 )
 
-const benchIntro = `Usage: leaseq bench [--data DIR | --endpoint URL] [flags]
+const benchIntro = `Usage: leaseq bench [--data DIR | --endpoint URL | --postgres URL] [flags]
 
 Sends, receives and deletes messages for a set time, and prints the throughput,
 latency and memory use. Each run creates a new queue and removes it afterwards.
-The queue is in memory unless you give --data or --endpoint. Ctrl-C stops the
-run early and still prints a result. The exit status is 1 if a message was lost.
+The queue is in memory unless you give --data, --endpoint or --postgres. Ctrl-C
+stops the run early and still prints a result. The exit status is 1 if a message
+was lost.
 
 Without --rate the producers keep the backlog full, so the latency is mostly
 time spent waiting in the queue. Set --rate to see the latency at your own load.
@@ -30,23 +31,27 @@ time spent waiting in the queue. Set --rate to see the latency at your own load.
 Environment:
   ` + keyIDVariable + `, ` + keySecretVariable + `
       The access key that signs the requests to --endpoint.
+  PGPASSWORD
+      The password for --postgres, if the URL has none.
 
 Examples:
   leaseq bench --producers 4 --consumers 4 --batch 16
   leaseq bench --data /var/tmp --rate 500 --consumers 32 --handler-time 20ms
   leaseq bench --endpoint http://127.0.0.1:8910 --duration 30s --json
+  leaseq bench --postgres postgres://app@localhost/app --producers 64 --consumers 64
 `
 
 type benchOptions struct {
 	load.Config
-	dataDir, endpoint string
-	json              bool
+	dataDir, endpoint, postgresURL string
+	json                           bool
 }
 
 func parseBenchOptions(args []string, stdout io.Writer) (o benchOptions, err error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.Func("data", "use a durable queue, in a new folder inside `DIR`", setNonBlank(&o.dataDir))
 	flags.Func("endpoint", "use a new queue on the MNS server at `URL`", setNonBlank(&o.endpoint))
+	flags.Func("postgres", "use a queue in a new schema of the PostgreSQL database at `URL`", setNonBlank(&o.postgresURL))
 	flags.IntVar(&o.Producers, "producers", 1, "send from `N` goroutines")
 	flags.IntVar(&o.Consumers, "consumers", 1, "receive on `N` goroutines")
 	o.Duration = 5 * time.Second
@@ -94,12 +99,19 @@ func setNonBlank(value *string) func(string) error {
 	}
 }
 
+func (o benchOptions) isRemote() bool { return o.endpoint != "" || o.postgresURL != "" }
+
 func (o benchOptions) check() error {
 	switch err := o.Check(); {
-	case err != nil, o.endpoint == "":
+	case err != nil:
 		return err
-	case o.dataDir != "":
-		return errors.New("give --data or --endpoint, not both")
+	case o.dataDir != "" && o.isRemote(), o.endpoint != "" && o.postgresURL != "":
+		return errors.New("give only one of --data, --endpoint and --postgres")
+	case o.postgresURL != "":
+		_, err := parsePostgresURL(o.postgresURL)
+		return err
+	case o.endpoint == "":
+		return nil
 	case o.Delay%time.Second != 0:
 		return fmt.Errorf("--delay is %v; an MNS server takes whole seconds", o.Delay)
 	case o.Batch > limits.BatchSize || o.Batch*o.BodySize > limits.BodySize:
@@ -130,7 +142,7 @@ func bench(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 
 // A benchTarget is a queue that was made for one run.
 type benchTarget struct {
-	kind   string // "memory", "durable" or "endpoint"
+	kind   string // "memory", "durable", "endpoint" or "postgres"
 	queue  leaseq.Interface[string]
 	remove func() error
 }
@@ -139,11 +151,12 @@ type benchTarget struct {
 func (t benchTarget) measure(ctx context.Context, o benchOptions, stdout, stderr io.Writer) error {
 	if o.endpoint != "" {
 		o.DelayStep = time.Second
-	} else {
+	}
+	if !o.isRemote() {
 		// Only local queues spin. Over a network a late wake-up matters less than a busy core.
 		o.Spin = 2 * time.Millisecond
 	}
-	o.InMemory = o.endpoint == "" && o.dataDir == ""
+	o.InMemory = !o.isRemote() && o.dataDir == ""
 	line := newProgressLine(stderr, o.Duration)
 	o.OnProgress = line.show
 	result, err := load.Run(ctx, t.queue, o.Config)

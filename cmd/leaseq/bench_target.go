@@ -19,6 +19,9 @@ import (
 // benchPrefix starts the name of every queue and folder that bench makes.
 const benchPrefix = "leaseq-bench-"
 
+// serverTimeout limits the steps on a server that Ctrl-C does not interrupt.
+const serverTimeout = 10 * time.Second
+
 func openBenchTarget(ctx context.Context, o benchOptions) (benchTarget, error) {
 	cfg := leaseq.Config{
 		VisibilityTimeout: o.Lease(),
@@ -27,6 +30,8 @@ func openBenchTarget(ctx context.Context, o benchOptions) (benchTarget, error) {
 	switch {
 	case o.endpoint != "":
 		return openRemoteTarget(ctx, o)
+	case o.postgresURL != "":
+		return openPostgresTarget(ctx, o.postgresURL, cfg)
 	case o.dataDir != "":
 		return openDurableTarget(o.dataDir, cfg)
 	}
@@ -66,7 +71,7 @@ func openRemoteTarget(ctx context.Context, o benchOptions) (benchTarget, error) 
 	name := benchPrefix + rand.Text() // 128 random bits, so no existing queue has this name
 	remove := func() error {
 		defer client.CloseIdleConnections()
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), serverTimeout)
 		defer cancel()
 		if err := client.DeleteQueue(ctx, name); err != nil {
 			return fmt.Errorf("queue %s may be left on the server: %w", name, err)

@@ -10,7 +10,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -25,6 +27,7 @@ var commands = []command{
 	{"serve", "serve queues over the MNS API", serve},
 	{"check", "look for damage in a queue file", check},
 	{"salvage", "copy the intact messages of a damaged queue file", salvage},
+	{"schema", "print the SQL of the PostgreSQL schema", schema},
 	{"bench", "benchmark a queue under a workload that you choose", bench},
 }
 
@@ -95,11 +98,23 @@ func parseFlags(flags *flag.FlagSet, args []string, intro string, stdout io.Writ
 		})
 		return err
 	case err != nil:
-		return usageError{err}
+		return usageError{hidePasswords(err)}
 	case flags.NArg() > len(arguments):
-		return usageError{fmt.Errorf("unexpected argument %q", flags.Arg(len(arguments)))}
+		return usageError{hidePasswords(fmt.Errorf("unexpected argument %q", flags.Arg(len(arguments))))}
 	case flags.NArg() < len(arguments):
 		return usageError{fmt.Errorf("the argument %s is missing", arguments[flags.NArg()])}
 	}
 	return nil
+}
+
+var quotedText = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// hidePasswords takes out of err any quoted argument that may be a misplaced connection string.
+func hidePasswords(err error) error {
+	return errors.New(quotedText.ReplaceAllStringFunc(err.Error(), func(text string) string {
+		if strings.Contains(text, "@") || strings.Contains(text, "password") {
+			return "(hidden, as it may hold a password)"
+		}
+		return text
+	}))
 }

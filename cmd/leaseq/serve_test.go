@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/leaseq/leaseq/internal/pgtest"
 )
 
 const asCommandVariable = "LEASEQ_TEST_AS_COMMAND"
@@ -25,7 +27,7 @@ func TestMain(m *testing.M) {
 	}
 	os.Unsetenv(keyIDVariable)
 	os.Unsetenv(keySecretVariable)
-	m.Run()
+	pgtest.Main(m)
 }
 
 func must(t *testing.T, err error) {
