@@ -33,7 +33,7 @@ func (q *Queue[T]) queryRows(ctx context.Context, sql string, args ...any) ([]ro
 }
 
 // Counts returns the queue's counts and totals, over all processes. Waiting and WaitingSenders are of this process only.
-// OldestActive takes a scan of the Active messages, which holds up no other call.
+// OldestActive takes a scan of the Active messages that were sent before the oldest came due. That holds up no other call.
 func (q *Queue[T]) Counts(ctx context.Context) (leaseq.Stats, error) {
 	s, err := q.catchUp(ctx)
 	if err != nil {

@@ -83,12 +83,9 @@ func (l *leaseqClient) work(ctx context.Context, handlers int, handle func(int) 
 }
 
 // flush moves the messages of committed transactions into the queue, which any call does first.
-// Peek is the cheapest: Counts would also scan the backlog.
 func (l *leaseqClient) flush() error {
-	if _, err := l.q.Peek(background); !errors.Is(err, leaseq.ErrEmpty) {
-		return err
-	}
-	return nil
+	_, err := l.q.Counts(background)
+	return err
 }
 
 func (l *leaseqClient) remaining() (int, error) {

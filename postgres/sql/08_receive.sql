@@ -23,7 +23,7 @@ BEGIN
         ELSE
             SELECT array_agg(ctid), array_position(array_agg(suspect), true) INTO tids, first_suspect FROM (
                 SELECT ctid, leaseq.is_suspect(m.lapsed, m.snoozes, m.attempts, q.max_attempts) AS suspect FROM leaseq.messages m
-                WHERE m.queue = q.queue AND (m.lane, m.seq) >= (this_lane, q.lane_floors[this_lane])
+                WHERE m.queue = q.queue AND m.lane IS NOT NULL AND (m.lane, m.seq) >= (this_lane, q.lane_floors[this_lane])
                 ORDER BY m.lane, m.seq LIMIT least(n, q.lane_counts[this_lane])) first_in_lane;
             IF first_suspect IS NOT NULL AND suspects = 'refuse' THEN
                 met_suspect := true;

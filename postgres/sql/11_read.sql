@@ -48,16 +48,29 @@ BEGIN
     RETURN QUERY SELECT record_send(m) FROM leaseq.messages m WHERE m.seq = message_seq AND m.queue = queue_id AND m.place <> 'cancelled';
 END $body$;
 
--- Returns the earliest time since which a message has been active. It reads every active message.
+-- Returns the earliest time since which a message has been active. No message is ready before it is sent, so
+-- the scan of a lane can stop at one that was sent later than that. Without delays, that is the first.
 CREATE FUNCTION leaseq.oldest_active(queue_id bigint, OUT oldest timestamptz) LANGUAGE plpgsql STABLE AS $body$
 DECLARE
     q leaseq.states := leaseq.bounds_of(queue_id);
+    unread bigint;
+    n bigint;
+    from_seq bigint;
+    last_sent timestamptz;
 BEGIN
     FOR this_lane IN 1 .. 32 LOOP
-        CONTINUE WHEN q.lane_counts[this_lane] = 0;
-        SELECT least(oldest, min(ready_at)) INTO oldest FROM (
-            SELECT m.ready_at FROM leaseq.messages m WHERE m.queue = queue_id AND (m.lane, m.seq) >= (this_lane, q.lane_floors[this_lane])
-            ORDER BY m.lane, m.seq LIMIT q.lane_counts[this_lane]) in_lane;
+        unread := q.lane_counts[this_lane];
+        from_seq := q.lane_floors[this_lane];
+        n := 1;
+        WHILE unread > 0 LOOP
+            SELECT least(oldest, min(ready_at)), max(sent_at), max(seq) + 1 INTO oldest, last_sent, from_seq FROM (
+                SELECT m.seq, m.sent_at, m.ready_at FROM leaseq.messages m
+                WHERE m.queue = queue_id AND m.lane IS NOT NULL AND (m.lane, m.seq) >= (this_lane, from_seq)
+                ORDER BY m.lane, m.seq LIMIT least(n, unread)) next_in_lane;
+            EXIT WHEN last_sent >= oldest;
+            unread := unread - n;
+            n := n * 4;
+        END LOOP;
     END LOOP;
 END $body$;
 
