@@ -2,8 +2,6 @@ package leaseq
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 
 	"github.com/leaseq/leaseq/internal/rules"
@@ -67,32 +65,27 @@ type handle struct {
 	foreign string
 }
 
-const (
-	nativeTextSize  = 32
-	maxForeignBytes = 1024
-)
+const maxForeignBytes = 1024
 
 func (h handle) String() string {
 	if h.nonce == 0 {
 		return h.foreign
 	}
-	return fmt.Sprintf("%016X%016X", h.nonce, h.seq)
+	text := rules.FormatHandle(h.nonce, h.seq)
+	return string(text[:])
 }
 
 func (h *handle) parse(text []byte, invalid error) error {
 	text = bytes.TrimSpace(text)
+	if nonce, seq := rules.ParseHandle(text); nonce != 0 {
+		*h = handle{nonce: nonce, seq: seq}
+		return nil
+	}
 	if len(text) > maxForeignBytes {
 		return fmt.Errorf("%w: its text has %d bytes; the limit is %d", invalid, len(text), maxForeignBytes)
 	}
 	if bytes.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return fmt.Errorf("%w: %q must be printable ASCII without spaces", invalid, text)
-	}
-	if len(text) == nativeTextSize && !bytes.ContainsAny(text, "abcdef") {
-		var raw [nativeTextSize / 2]byte
-		if _, err := hex.Decode(raw[:], text); err == nil && binary.BigEndian.Uint64(raw[:]) != 0 {
-			*h = handle{nonce: binary.BigEndian.Uint64(raw[:]), seq: binary.BigEndian.Uint64(raw[8:])}
-			return nil
-		}
+		return fmt.Errorf("%w: %q must be printable ASCII without spaces", invalid, string(text))
 	}
 	*h = handle{foreign: string(text)}
 	return nil

@@ -55,12 +55,10 @@ func (q *Queue[T]) changeByID(ctx context.Context, id leaseq.ID, wanted change) 
 	case c.changes[0].outcome == "not found":
 		return rules.NotFound(id)
 	}
-	switch m, err := first(parseRows([][]byte{c.changes[0].refused})); {
-	case err != nil:
-		return err
-	case m.state == leaseq.Inactive:
-		return rules.InFlight(id, m.leaseEnd)
-	case m.state == leaseq.Dead:
+	switch m := c.changes[0].refused.unpack(); m.state {
+	case leaseq.Inactive:
+		return rules.InFlight(id, m.visibleAt)
+	case leaseq.Dead:
 		return rules.IsDead(id)
 	default:
 		return rules.NotDead(id, m.state)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"slices"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/internal/rules"
@@ -33,14 +32,12 @@ func (q *combiner) answerLocked(r *round, got *reply) {
 			c.parked = true
 		}
 	}
-	leased := got.leased
 	for i, receivers := range r.receivers {
-		n, metSuspect := 0, false
-		if i < len(got.leasedCounts) {
-			n, metSuspect = int(got.leasedCounts[i]), got.metSuspects[i]
+		if i < len(got.leased) {
+			q.releaseLocked(r.leaseToken, answerReceivers(receivers, got.leased[i], got.metSuspects[i], s))
+		} else {
+			answerReceivers(receivers, nil, false, s)
 		}
-		q.releaseLocked(answerReceivers(receivers, leased[:n], metSuspect, s))
-		leased = leased[n:]
 	}
 	q.reviewWaitersLocked(s)
 }
@@ -102,8 +99,7 @@ func (c *call) checkCouldFit(s *state) error {
 }
 
 // answerReceivers shares out the rows of one lease statement, first come, first served. It returns those that nobody wants any more.
-func answerReceivers(receivers []*call, rows []row, metSuspect bool, s *state) (unwanted []row) {
-	slices.SortFunc(rows, func(a, b row) int { return cmp.Or(a.priority-b.priority, cmp.Compare(a.seq, b.seq)) })
+func answerReceivers(receivers []*call, rows []leasedRow, metSuspect bool, s *state) (unwanted []leasedRow) {
 	for _, c := range receivers {
 		switch n := min(c.receive.limit, len(rows)); {
 		case c.finished:
@@ -125,13 +121,13 @@ func answerReceivers(receivers []*call, rows []row, metSuspect bool, s *state) (
 }
 
 // releaseLocked hands back leases that were won for callers who have gone.
-func (q *combiner) releaseLocked(rows []row) {
+func (q *combiner) releaseLocked(token int64, rows []leasedRow) {
 	if len(rows) == 0 {
 		return
 	}
 	c := &call{mustGoOn: true, done: make(chan struct{})}
 	for i := range rows {
-		c.changes = append(c.changes, change{verb: verbRelease, target: handle{rows[i].token, rows[i].seq}})
+		c.changes = append(c.changes, change{verb: verbRelease, target: handle{token, rows[i].seq}})
 	}
 	q.calls = append(q.calls, c)
 }

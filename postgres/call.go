@@ -22,7 +22,8 @@ type call struct {
 	gone      bool      // its caller has stopped waiting
 	parked    bool      // it has been tried, and waits for its condition
 	inRound   bool
-	need      int // the room that a parked send waits for
+	cohort    *cohort // of the round that it is in, or that has finished it
+	need      int     // the room that a parked send waits for
 
 	done     chan struct{}
 	finished bool
@@ -30,7 +31,7 @@ type call struct {
 	state    *state
 	deleted  []deleteOutcome
 	sent     []leaseq.Sent
-	leased   []row
+	leased   []leasedRow
 	token    int64 // for the new receipt of a change
 }
 
@@ -50,7 +51,7 @@ type change struct {
 	number  int64  // a duration or a Unix time in microseconds, or the value of a setting
 	reason  []byte
 	outcome string
-	refused []byte // the message's row, if the outcome is "refused"
+	refused packedRow // the message's row, if the outcome is "refused"
 }
 
 // unsent is a message that has been checked and encoded. Bytes that it lacks are nil, and so null.

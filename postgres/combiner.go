@@ -61,6 +61,7 @@ func (q *combiner) do(ctx context.Context, c *call, wait time.Duration) error {
 	}
 	select {
 	case <-c.done:
+		c.cohort.wake()
 		return c.err
 	case <-ctx.Done():
 	}
@@ -183,6 +184,7 @@ func (q *combiner) run() {
 		}
 		q.reviewParkedLocked()
 		q.setTimerLocked(sleep)
+		q.awaitCohortLocked(r)
 	}
 	q.running = false
 }

@@ -24,14 +24,6 @@ func query[V any](ctx context.Context, c *Client, sql string, args ...any) (colu
 	return column, err
 }
 
-func (q *Queue[T]) queryRows(ctx context.Context, sql string, args ...any) ([]row, error) {
-	packed, err := query[[]byte](ctx, q.client, sql, args...)
-	if err != nil {
-		return nil, err
-	}
-	return parseRows(packed)
-}
-
 // Counts returns the queue's counts and totals, over all processes. Waiting and WaitingSenders are of this process only.
 // OldestActive takes a scan of the Active messages that were sent before the oldest came due. That holds up no other call.
 func (q *Queue[T]) Counts(ctx context.Context) (leaseq.Stats, error) {
@@ -60,11 +52,12 @@ func (q *Queue[T]) Get(ctx context.Context, id leaseq.ID) (m leaseq.Message[T], 
 	if _, err := q.catchUp(ctx); err != nil {
 		return m, err
 	}
-	rows, err := q.queryRows(ctx, "SELECT leaseq.get($1::bigint, $2::bigint)", q.combiner.id, q.seqOf(id))
+	rows, err := query[packedRow](ctx, q.client, "SELECT leaseq.get($1::bigint, $2::bigint)", q.combiner.id, q.seqOf(id))
 	if len(rows) == 0 {
 		return m, cmp.Or(err, rules.NotFound(id))
 	}
-	return q.describe(&rows[0]), nil
+	r := rows[0].unpack()
+	return q.describe(&r), nil
 }
 
 // describe is message with the fields that only an operator sees.
@@ -72,7 +65,7 @@ func (q *Queue[T]) describe(r *row) leaseq.Message[T] {
 	m := q.message(r)
 	switch {
 	case r.state == leaseq.Inactive, r.state == leaseq.Delayed:
-		m.VisibleTime = r.visibleAt()
+		m.VisibleTime = r.visibleAt
 	case r.state == leaseq.Dead && r.lapsed:
 		m.DeadReason = rules.LapsedDeadReason
 	case r.state == leaseq.Dead:
@@ -129,8 +122,8 @@ func (q *Queue[T]) List(ctx context.Context, s leaseq.State, cursor string, n in
 		_, err = q.catchUp(ctx)
 	}
 	for places := placesOfState[s]; err == nil && int(at.section) < len(places); {
-		var rows []row // one more than is wanted tells whether there is a next page
-		rows, err = q.queryRows(ctx, "SELECT leaseq.list($1::bigint, $2::text::leaseq.place, $3::bigint, $4::smallint, $5::bigint, $6::bigint)",
+		var rows []packedRow // one more than is wanted tells whether there is a next page
+		rows, err = query[packedRow](ctx, q.client, "SELECT leaseq.list($1::bigint, $2::text::leaseq.place, $3::bigint, $4::smallint, $5::bigint, $6::bigint)",
 			q.combiner.id, places[at.section], at.unixTime, int16(at.priority), at.seq, min(n-len(page), maxRoundRows)+1)
 		if len(rows) == 0 {
 			at = position{section: at.section + 1}
@@ -139,8 +132,8 @@ func (q *Queue[T]) List(ctx context.Context, s leaseq.State, cursor string, n in
 			if len(page) == n {
 				return page, q.formatCursor(s, at), nil
 			}
-			r := &rows[i]
-			page, at = append(page, q.describe(r)), position{at.section, r.visibleAt().UnixMicro(), uint8(r.priority), r.seq}
+			r := rows[i].unpack()
+			page, at = append(page, q.describe(&r)), position{at.section, r.visibleAt.UnixMicro(), uint8(r.priority), r.seq}
 		}
 	}
 	if err != nil {

@@ -37,7 +37,16 @@ func (q *Queue[T]) ReceiveBatch(ctx context.Context, n int, opts ...leaseq.Recei
 	if err := q.combiner.do(ctx, &c, wait); err != nil {
 		return nil, err
 	}
-	return q.deliveries(c.leased)
+	var unreadable []error
+	batch := make([]leaseq.Delivery[T], 0, len(c.leased))
+	for _, r := range c.leased {
+		if d, err := q.delivery(r.packedRow); err == nil {
+			batch = append(batch, d)
+		} else {
+			unreadable = append(unreadable, err)
+		}
+	}
+	return batch, errors.Join(unreadable...)
 }
 
 // DeleteAndReceive is [Queue.Delete] and then a [Queue.Receive] that does not wait, in one round trip.
@@ -54,7 +63,7 @@ func (q *Queue[T]) DeleteAndReceive(ctx context.Context, r leaseq.Receipt, opts 
 	if err != nil {
 		return d, err
 	}
-	return first(q.deliveries(c.leased))
+	return q.delivery(c.leased[0].packedRow)
 }
 
 // Is reports whether other is q itself; see [leaseq.DeleteReceiver].
@@ -79,22 +88,17 @@ func (q *Queue[T]) prepareReceive(c *call, n int, opts []leaseq.ReceiveOption) (
 }
 
 // maxBatchRows is the most messages that one receive returns, whatever Limits.BatchSize allows.
-const maxBatchRows = 10 * maxRoundRows
+const maxBatchRows = 10_000
 
-func (q *Queue[T]) deliveries(rows []row) ([]leaseq.Delivery[T], error) {
-	var unreadable []error
-	out := make([]leaseq.Delivery[T], 0, len(rows))
-	for i := range rows {
-		m := &rows[i]
-		d := leaseq.Delivery[T]{Message: q.message(m), Lease: leaseq.Lease{Receipt: handle{m.token, m.seq}.receipt(), NextVisibleTime: m.leaseEnd}}
-		if d.DecodeError != nil {
-			d.DecodeError.Lease = d.Lease
-			unreadable = append(unreadable, d.DecodeError)
-		} else {
-			out = append(out, d)
-		}
+// delivery decodes a leased row. A body that cannot be read gives a *leaseq.DecodeError.
+func (q *Queue[T]) delivery(packed packedRow) (leaseq.Delivery[T], error) {
+	r := packed.unpack()
+	d := leaseq.Delivery[T]{Message: q.message(&r), Lease: leaseq.Lease{Receipt: handle{r.token, r.seq}.receipt(), NextVisibleTime: r.visibleAt}}
+	if d.DecodeError != nil {
+		d.DecodeError.Lease = d.Lease
+		return leaseq.Delivery[T]{}, d.DecodeError
 	}
-	return out, errors.Join(unreadable...)
+	return d, nil
 }
 
 // message decodes a row. That runs the codec, so it is done on the caller's goroutine.

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -31,6 +32,7 @@ type round struct {
 	queueID, newToken, leaseToken int64
 	awaited                       condition
 	calls                         []*call
+	cohort                        *cohort
 	orphans                       int // how many of the combiner's come first among the changes
 	bytes                         int
 	isOverhaul                    bool
@@ -58,6 +60,7 @@ type round struct {
 // newRoundLocked takes as many calls as fit, in order of arrival.
 func (q *combiner) newRoundLocked() *round {
 	r := &round{queueID: q.id, newToken: int64(rules.NewNonce()), leaseToken: int64(rules.NewNonce()), orphans: len(q.orphans)}
+	r.cohort = &cohort{awake: make(chan struct{})}
 	for _, token := range q.orphans {
 		r.addChange(&change{verb: "release orphans", target: handle{nonce: token}})
 	}
@@ -102,7 +105,7 @@ func (r *round) fits(c *call) bool {
 }
 
 func (r *round) add(c *call, flags sendFlags) {
-	c.inRound, r.calls = true, append(r.calls, c)
+	c.inRound, c.cohort, r.calls = true, r.cohort, append(r.calls, c)
 	firstDelete := len(r.deleteSeqs)
 	for _, receipt := range c.deletes {
 		if r.deleteIndex == nil {
@@ -174,9 +177,31 @@ type reply struct {
 	refused        [][]byte
 	seqs, holders  []int64
 	needs          []int32
-	leased         []row
-	leasedCounts   []int32
+	leased         [][]leasedRow // for each lease statement that was run
 	metSuspects    []bool
+}
+
+// A leasedRow is unpacked by its receiver, so that the next round need not wait for that.
+type leasedRow struct {
+	packedRow
+	priority, seq int64
+}
+
+// inReceiveOrder splits the rows by statement, and sorts each part.
+func inReceiveOrder(packed [][]byte, counts []int32) [][]leasedRow {
+	parts := make([][]leasedRow, len(counts))
+	for i, n := range counts {
+		rows := make([]leasedRow, n)
+		for j := range rows {
+			rows[j].packedRow = packed[j]
+			rows[j].priority, rows[j].seq = rows[j].order()
+		}
+		slices.SortFunc(rows, func(a, b leasedRow) int {
+			return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(a.seq, b.seq))
+		})
+		parts[i], packed = rows, packed[n:]
+	}
+	return parts
 }
 
 // A roundError is the failure of a round.
@@ -201,19 +226,15 @@ func (r *round) send(c *Client) (*reply, *roundError) {
 	var got reply
 	var state []byte
 	var leased [][]byte
+	var leasedCounts []int32
 	err = conn.QueryRow(ctx, c.roundSQL, r.queueID, int32(r.awaited), r.newToken, r.leaseToken, r.deleteSeqs, r.deleteTokens,
 		r.verbs, r.changeSeqs, r.changeTokens, r.numbers, r.reasons,
 		r.batchSizes, r.batchFlags, r.delays, r.unixTimes, r.priorities,
 		orNull(r.groups), orNull(r.dedupKeys), orNull(r.coalesceKeys), orNull(r.attributeSets), r.bodies,
 		r.leaseCounts, r.visibilities, r.suspects, r.deleteLeases,
-	).Scan(&state, &got.deleteOutcomes, &got.changeOutcomes, &got.refused, &got.seqs, &got.holders, &got.needs, &leased, &got.leasedCounts, &got.metSuspects)
+	).Scan(&state, &got.deleteOutcomes, &got.changeOutcomes, &got.refused, &got.seqs, &got.holders, &got.needs, &leased, &leasedCounts, &got.metSuspects)
 	if err == nil {
-		got.state, err = parseState(state)
-	}
-	if err == nil {
-		got.leased, err = parseRows(leased)
-	}
-	if err == nil {
+		got.state, got.leased = parseState(state), inReceiveOrder(leased, leasedCounts)
 		return &got, nil
 	}
 	if conn.Conn().IsClosed() || sqlState(err) == codeReadOnly { // after a restart or a failover, the other connections are no better

@@ -1,33 +1,24 @@
 package postgres
 
 import (
-	"encoding/binary"
-	"encoding/hex"
-	"errors"
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/rules"
 )
 
 // A record reads the columns of a row that record_send has packed, in order. A null gives the zero value.
-type record struct {
-	columns *pgtype.CompositeBinaryScanner
-	short   bool
-}
+// New has checked the schema's version, so the columns are the expected ones.
+type record struct{ columns pgtype.CompositeBinaryScanner }
 
-func newRecord(packed []byte) record {
-	return record{columns: pgtype.NewCompositeBinaryScanner(nil, packed)}
-}
+func newRecord(packed []byte) record { return record{*pgtype.NewCompositeBinaryScanner(nil, packed)} }
 
 func (r *record) bytes() []byte {
 	if !r.columns.Next() {
-		r.short = true
 		return nil
 	}
 	return r.columns.Bytes()
@@ -60,13 +51,6 @@ func (r *record) time() time.Time {
 	}
 }
 
-func (r *record) err() error {
-	if r.short {
-		return errors.Join(fmt.Errorf("%w: a row lacks columns", ErrSchemaVersion), r.columns.Err())
-	}
-	return nil
-}
-
 // settings is the part of a queue's configuration that the database keeps, and so that all processes share.
 type settings struct {
 	maxMessages, maxAttempts, retention, dedupWindow int64 // the last two in microseconds
@@ -84,7 +68,7 @@ type state struct {
 	behind     bool
 }
 
-func parseState(packed []byte) (*state, error) {
+func parseState(packed []byte) *state {
 	r, s := newRecord(packed), new(state)
 	_, s.version, s.now = r.int(), r.int(), r.time()
 	s.settings = settings{r.int(), r.int(), r.int(), r.int()}
@@ -101,7 +85,7 @@ func parseState(packed []byte) (*state, error) {
 	}
 	s.nextChange = slices.MinFunc([]time.Time{r.time(), r.time(), r.time()}, time.Time.Compare)
 	s.alarm, n.Paused, s.behind = r.time(), r.bool(), r.bool()
-	return s, r.err()
+	return s
 }
 
 func (s *state) stored() int {
@@ -147,44 +131,41 @@ const (
 	placeDead    = "dead"
 )
 
+// The function pack leaves out the place "leased".
 var stateOfPlace = map[string]leaseq.State{
-	placeActive: leaseq.Active, placeLeased: leaseq.Inactive, placeDelayed: leaseq.Delayed, placeBlocked: leaseq.Delayed, placeDead: leaseq.Dead,
+	placeActive: leaseq.Active, "": leaseq.Inactive, placeDelayed: leaseq.Delayed, placeBlocked: leaseq.Delayed, placeDead: leaseq.Dead,
 }
 
-// row is a row of the table messages. Its bytes are its own.
+// A packedRow is a result of the function pack. Its bytes are its own.
+type packedRow []byte
+
+// order returns the message's place in the receive order.
+func (p packedRow) order() (priority, seq int64) {
+	r := newRecord(p)
+	seq = r.int()
+	return r.int(), seq
+}
+
+// row is a message as the client reads it.
 type row struct {
-	seq                                int64
-	sentAt, firstAt, readyAt, leaseEnd time.Time
-	token                              int64
-	state                              leaseq.State
-	attempts, priority                 int
-	lapsed                             bool
+	seq, token      int64
+	sentAt, firstAt time.Time
+	visibleAt       time.Time // the end of its lease or delay
+	state           leaseq.State
+	attempts        int
+	priority        int
+	lapsed          bool
 
 	group, dedupKey, coalesceKey, reason, attributes, body []byte
 }
 
-func parseRows(packed [][]byte) ([]row, error) {
-	rows := make([]row, len(packed))
-	for i := range rows {
-		r, m := newRecord(packed[i]), &rows[i]
-		_, m.seq, m.token = r.int(), r.int(), r.int()
-		m.sentAt, m.firstAt, _, m.readyAt, m.leaseEnd, _ = r.time(), r.time(), r.int(), r.time(), r.time(), r.int()
-		m.state, m.attempts, m.priority = stateOfPlace[string(r.bytes())], int(r.int()), int(r.int())
-		_, _, m.lapsed, _, _ = r.int(), r.int(), r.bool(), r.bool(), r.bool()
-		m.group, m.dedupKey, m.coalesceKey, m.reason, m.attributes, m.body = r.bytes(), r.bytes(), r.bytes(), r.bytes(), r.bytes(), r.bytes()
-		if err := r.err(); err != nil {
-			return nil, err
-		}
-	}
-	return rows, nil
-}
-
-// visibleAt returns the end of the row's lease or delay.
-func (m *row) visibleAt() time.Time {
-	if m.state == leaseq.Inactive {
-		return m.leaseEnd
-	}
-	return m.readyAt
+func (p packedRow) unpack() (m row) {
+	r := newRecord(p)
+	m.seq, m.priority, m.token = r.int(), int(r.int()), r.int()
+	m.sentAt, m.firstAt, m.visibleAt = r.time(), r.time(), r.time()
+	m.state, m.attempts, m.lapsed = stateOfPlace[string(r.bytes())], int(r.int()), r.bool()
+	m.group, m.dedupKey, m.coalesceKey, m.reason, m.attributes, m.body = r.bytes(), r.bytes(), r.bytes(), r.bytes(), r.bytes(), r.bytes()
+	return m
 }
 
 // A handle is the inside of an ID or a receipt, which have the form that a leaseq.Queue gives them.
@@ -193,25 +174,22 @@ type handle struct {
 	seq   int64
 }
 
-func (h handle) text() string { return fmt.Sprintf("%016X%016X", uint64(h.nonce), uint64(h.seq)) }
-
-func (h handle) id() leaseq.ID {
-	id, _ := leaseq.ParseID(h.text()) // hex digits are always an ID
+func (h handle) id() (id leaseq.ID) {
+	text := rules.FormatHandle(uint64(h.nonce), uint64(h.seq))
+	_ = id.UnmarshalText(text[:]) // hex digits are always an ID
 	return id
 }
 
-func (h handle) receipt() leaseq.Receipt {
-	r, _ := leaseq.ParseReceipt(h.text())
+func (h handle) receipt() (r leaseq.Receipt) {
+	text := rules.FormatHandle(uint64(h.nonce), uint64(h.seq))
+	_ = r.UnmarshalText(text[:])
 	return r
 }
 
-// parseHandle returns the zero handle for text in any other form.
+// parseHandle returns a nonce of 0 for text in any other form.
 func parseHandle(text string) handle {
-	raw, err := hex.DecodeString(text)
-	if err != nil || len(raw) != 16 || strings.ContainsAny(text, "abcdef") {
-		return handle{}
-	}
-	return handle{int64(binary.BigEndian.Uint64(raw)), int64(binary.BigEndian.Uint64(raw[8:]))}
+	nonce, seq := rules.ParseHandle([]byte(text))
+	return handle{int64(nonce), int64(seq)}
 }
 
 // micros rounds up, so that nothing ends early.

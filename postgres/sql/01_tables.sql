@@ -73,10 +73,10 @@ CREATE TYPE leaseq.place AS ENUM ('active', 'leased', 'cancelled', 'delayed', 'b
 CREATE SEQUENCE leaseq.seq;   -- the send order, so it must have no cache
 CREATE SEQUENCE leaseq.flush; -- see round
 
--- The client reads the columns by position.
+-- A lease gives each row a second entry in the primary key, which leaves room for that.
 CREATE TABLE leaseq.messages (
     queue      bigint NOT NULL,
-    seq        bigint PRIMARY KEY,
+    seq        bigint PRIMARY KEY WITH (fillfactor = 48),
     token      bigint,               -- a receipt is this and the seq
     sent_at    timestamptz NOT NULL,
     first_at   timestamptz,          -- of the first attempt that counts

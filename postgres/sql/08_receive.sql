@@ -34,7 +34,7 @@ BEGIN
         WITH changed AS (
             UPDATE leaseq.messages m SET place = 'leased', lane = NULL, token = new_token, lease_end = until,
                 attempts = least(attempts, 2147483646) + 1, first_at = coalesce(first_at, q.now)
-            WHERE ctid = ANY (tids) RETURNING seq, coalesce_key IS NOT NULL AS coalesces, record_send(m) AS packed)
+            WHERE ctid = ANY (tids) RETURNING seq, coalesce_key IS NOT NULL AS coalesces, leaseq.pack(m) AS packed)
         SELECT count(*) AS n, max(seq) AS last_seq, array_agg(packed) AS packed, array_agg(seq) FILTER (WHERE coalesces) AS coalescing
         INTO got FROM changed;
         IF got.coalescing IS NOT NULL THEN

@@ -67,7 +67,7 @@ BEGIN
         outcome := 'refused';
         m.body := '';
         m.attributes := NULL;
-        refused := record_send(m);
+        refused := leaseq.pack(m);
     ELSIF verb IN ('remove', 'cancel') THEN
         q.removed := q.removed + 1;
         q := leaseq.drop(q, ARRAY(SELECT ctid FROM leaseq.messages WHERE seq = m.seq), q.now, false);

@@ -20,19 +20,19 @@ DECLARE
 BEGIN
     n := least(n, greatest(1, (8 << 20) / q.largest));
     IF listed = 'leased' THEN
-        RETURN QUERY SELECT record_send(m) FROM leaseq.messages m
+        RETURN QUERY SELECT leaseq.pack(m) FROM leaseq.messages m
         WHERE m.queue = queue_id AND m.lease_end IS NOT NULL AND m.place = 'leased'
             AND (m.lease_end, m.priority, m.seq) > (greatest(after_time, q.next_lapse - leaseq.micros(1)), after_priority, after_seq)
         ORDER BY m.lease_end, m.priority, m.seq LIMIT n;
     ELSIF listed = 'delayed' THEN
-        RETURN QUERY SELECT record_send(m) FROM leaseq.messages m
+        RETURN QUERY SELECT leaseq.pack(m) FROM leaseq.messages m
         WHERE m.queue = queue_id AND m.place = 'delayed'
             AND (m.ready_at, m.priority, m.seq) > (greatest(after_time, q.next_ready - leaseq.micros(1)), after_priority, after_seq)
         ORDER BY m.ready_at, m.priority, m.seq LIMIT n;
     END IF;
     FOR this_lane IN CASE WHEN listed = 'active' THEN greatest(1, 2 * after_priority - 1) ELSE greatest(1, last_lane) END .. last_lane LOOP
         CONTINUE WHEN n = 0 OR q.lane_counts[this_lane] = 0;
-        RETURN QUERY SELECT record_send(m) FROM leaseq.messages m
+        RETURN QUERY SELECT leaseq.pack(m) FROM leaseq.messages m
         WHERE m.queue = queue_id AND m.lane <= this_lane AND (m.lane, m.seq) > (this_lane, greatest(q.lane_floors[this_lane] - 1,
             CASE WHEN listed <> 'active' OR this_lane <= 2 * after_priority THEN after_seq ELSE 0 END))
         ORDER BY m.lane, m.seq LIMIT n;
@@ -45,7 +45,7 @@ CREATE FUNCTION leaseq.get(queue_id bigint, message_seq bigint) RETURNS SETOF by
 DECLARE
     ignored text := leaseq.pin_plans();
 BEGIN
-    RETURN QUERY SELECT record_send(m) FROM leaseq.messages m WHERE m.seq = message_seq AND m.queue = queue_id AND m.place <> 'cancelled';
+    RETURN QUERY SELECT leaseq.pack(m) FROM leaseq.messages m WHERE m.seq = message_seq AND m.queue = queue_id AND m.place <> 'cancelled';
 END $body$;
 
 -- Returns the earliest time since which a message has been active. No message is ready before it is sent, so
