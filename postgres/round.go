@@ -14,7 +14,7 @@ import (
 const roundSQL = `CALL leaseq.round($1::bigint, $2::integer, $3::bigint, $4::bigint, $5::bigint[], $6::bigint[],
 	$7::text[], $8::bigint[], $9::bigint[], $10::bigint[], $11::bytea[],
 	$12::integer[], $13::integer[], $14::bigint[], $15::bigint[], $16::smallint[], $17::bytea[], $18::bytea[], $19::bytea[], $20::bytea[], $21::bytea[],
-	$22::integer[], $23::bigint[], $24::text[], $25::integer[], NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)`
+	$22::bigint, $23::integer[], $24::bigint[], $25::text[], $26::integer[], NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)`
 
 const (
 	// A round takes no more calls for a step that has this many rows, or for its sends if they have this many bytes.
@@ -161,6 +161,17 @@ func (r *round) addReceiver(c *call) {
 	r.leases += c.receive.limit
 }
 
+// plainSize returns the bytes of the largest message if the function store_plain can store them all, and otherwise 0.
+func (r *round) plainSize() (size int) {
+	for i, body := range r.bodies {
+		if r.delays[i] != 0 || r.unixTimes[i] != 0 || r.groups[i] != nil || r.priorities[i] != r.priorities[0] {
+			return 0
+		}
+		size = max(size, len(body)+len(r.attributeSets[i]), 1)
+	}
+	return size
+}
+
 // orNull returns nil for a column in which no message has a value, so that the server can skip the work for it.
 func orNull(column [][]byte) [][]byte {
 	if slices.ContainsFunc(column, func(value []byte) bool { return value != nil }) {
@@ -230,7 +241,7 @@ func (r *round) send(c *Client) (*reply, *roundError) {
 	err = conn.QueryRow(ctx, c.roundSQL, r.queueID, int32(r.awaited), r.newToken, r.leaseToken, r.deleteSeqs, r.deleteTokens,
 		r.verbs, r.changeSeqs, r.changeTokens, r.numbers, r.reasons,
 		r.batchSizes, r.batchFlags, r.delays, r.unixTimes, r.priorities,
-		orNull(r.groups), orNull(r.dedupKeys), orNull(r.coalesceKeys), orNull(r.attributeSets), r.bodies,
+		orNull(r.groups), orNull(r.dedupKeys), orNull(r.coalesceKeys), orNull(r.attributeSets), r.bodies, r.plainSize(),
 		r.leaseCounts, r.visibilities, r.suspects, r.deleteLeases,
 	).Scan(&state, &got.deleteOutcomes, &got.changeOutcomes, &got.refused, &got.seqs, &got.holders, &got.needs, &leased, &leasedCounts, &got.metSuspects)
 	if err == nil {

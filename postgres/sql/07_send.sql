@@ -51,6 +51,9 @@ BEGIN
     END LOOP;
 END $body$;
 
+CREATE FUNCTION leaseq.largest_with(q leaseq.states, size bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN greatest(size, CASE WHEN leaseq.stored(q) = 0 THEN 1 ELSE q.largest END);
+
 -- Stores the messages that are their own holders. A delayed one gets the token, for its receipt.
 CREATE FUNCTION leaseq.store(INOUT q leaseq.states, new_token bigint, seqs bigint[], holders bigint[], sent_ats timestamptz[], delays bigint[], unix_times bigint[],
     priorities smallint[], group_keys bytea[], dedup_keys bytea[], coalesce_keys bytea[], attribute_sets bytea[], bodies bytea[]) LANGUAGE plpgsql AS $body$
@@ -78,13 +81,27 @@ BEGIN
         FROM added GROUP BY 1, 2, 3
         ORDER BY group_key NULLS FIRST -- a group's head takes its lane by floors that must include the others
     LOOP
-        q.largest := CASE WHEN leaseq.stored(q) = 0 THEN greatest(r.size, 1) ELSE greatest(r.size, q.largest) END;
+        q.largest := leaseq.largest_with(q, r.size);
         q.sent := q.sent + r.n;
         q := leaseq.tally(q, r.place, r.lane, false, r.n, r.seq, r.ready_at, r.expires_at);
         IF r.group_key IS NOT NULL THEN
             q := leaseq.join_group(q, r.group_key, r.seq);
         END IF;
     END LOOP;
+END $body$;
+
+-- Does the job of store in less than half the time, for the usual round: its messages share one
+-- priority, and have no delay, group or key. size is the bytes of the largest.
+CREATE FUNCTION leaseq.store_plain(INOUT q leaseq.states, seqs bigint[], their_priority smallint, size bigint, attribute_sets bytea[], bodies bytea[]) LANGUAGE plpgsql AS $body$
+DECLARE
+    their_lane smallint := leaseq.lane_for('active', their_priority, seqs[1], q.lane_floors);
+    expiry timestamptz := leaseq.expiry_for('active', q.now, q.retention);
+BEGIN
+    INSERT INTO leaseq.messages (queue, seq, sent_at, due_at, ready_at, expires_at, place, priority, lane, attributes, body)
+    SELECT q.queue, unnest(seqs), q.now, q.now, q.now, expiry, 'active', their_priority, their_lane, unnest(attribute_sets), unnest(bodies);
+    q.largest := leaseq.largest_with(q, size);
+    q.sent := q.sent + cardinality(seqs);
+    q := leaseq.tally(q, 'active', their_lane, false, cardinality(seqs), seqs[1], NULL, expiry);
 END $body$;
 
 -- Moves one step of committed sends from the inbox to the queue.

@@ -30,7 +30,7 @@ CREATE PROCEDURE leaseq.round(
     delete_seqs bigint[], delete_tokens bigint[],
     verbs text[], change_seqs bigint[], change_tokens bigint[], numbers bigint[], reasons bytea[],
     batch_sizes integer[], batch_flags integer[], delays bigint[], unix_times bigint[], priorities smallint[],
-    group_keys bytea[], dedup_keys bytea[], coalesce_keys bytea[], attribute_sets bytea[], bodies bytea[],
+    group_keys bytea[], dedup_keys bytea[], coalesce_keys bytea[], attribute_sets bytea[], bodies bytea[], plain_size bigint,
     lease_counts integer[], visibilities bigint[], suspects text[], delete_leases integer[],
     OUT state bytea, OUT delete_outcomes integer[], OUT change_outcomes text[], OUT refused bytea[],
     OUT seqs bigint[], OUT holders bigint[], OUT needs integer[],
@@ -99,8 +99,12 @@ BEGIN
             needs := r.needs;
             awaited := awaited | 2 * (0 < ANY (needs))::integer;
         END IF;
-        q := leaseq.store(q, new_token, seqs, coalesce(holders, seqs), NULL, delays, unix_times, priorities,
-            group_keys, dedup_keys, coalesce_keys, attribute_sets, bodies);
+        IF plain_size > 0 AND holders IS NULL THEN
+            q := leaseq.store_plain(q, seqs, priorities[1], plain_size, attribute_sets, bodies);
+        ELSE
+            q := leaseq.store(q, new_token, seqs, coalesce(holders, seqs), NULL, delays, unix_times, priorities,
+                group_keys, dedup_keys, coalesce_keys, attribute_sets, bodies);
+        END IF;
     END IF;
 
     IF lease_counts IS NOT NULL AND q.active > 0 AND NOT q.paused AND NOT q.behind THEN
@@ -125,6 +129,8 @@ BEGIN
         WITH old AS (DELETE FROM leaseq.states WHERE queue = queue_id AND version = before.version)
         INSERT INTO leaseq.states SELECT q.*;
     END IF;
+    q.lane_counts := NULL; -- the client has no use for these
+    q.lane_floors := NULL;
     state := record_send(q);
 
     -- This commit releases the lock without waiting for the disk, so other processes' rounds can share the wait.
