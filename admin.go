@@ -25,12 +25,13 @@ type Stats struct {
 	WaitingSenders int           // senders waiting for room
 	OldestActive   time.Duration // the longest that any Active message has been due; 0 if there is none
 	Paused         bool
+	DiskFull       bool // a send has failed with ErrDiskFull, and would fail again
 	Totals         Totals
 }
 
 // Stats returns the queue's counts, in amortized constant time. A closed queue keeps its last ones.
 func (q *Queue[T]) Stats() (stats Stats) {
-	_ = q.inspect(func() { stats = q.statsLocked() })
+	stats, _ = q.stats()
 	return stats
 }
 
@@ -39,16 +40,19 @@ func (q *Queue[T]) Counts(ctx context.Context) (stats Stats, err error) {
 	if err := rules.CheckContext(ctx); err != nil {
 		return Stats{}, err
 	}
-	if err := q.inspect(func() { stats = q.statsLocked() }); err != nil {
+	if stats, err = q.stats(); err != nil {
 		return Stats{}, err
 	}
 	return stats, nil
 }
 
-func (q *Queue[T]) statsLocked() Stats {
-	stats := q.store.stats()
-	stats.Waiting, stats.WaitingSenders = q.receivers.len, q.senders.len
-	return stats
+func (q *Queue[T]) stats() (stats Stats, err error) {
+	err = q.inspect(func() {
+		stats = q.store.stats()
+		stats.Waiting, stats.WaitingSenders = q.receivers.len, q.senders.len
+	})
+	stats.DiskFull = err == nil && q.journal != nil && q.journal.IsFull()
+	return stats, err
 }
 
 // inspect runs read under the lock. It does so even if the queue refuses calls, and then returns the reason.
@@ -88,6 +92,8 @@ func (q *Queue[T]) lookUp(id ID) (out Message[T], found bool, err error) {
 		}
 		q.describeLocked(&out, m, q.store.body(m))
 		out.DeadReason = m.deadReason()
+		out.Blocked = m.place == blocked
+		out.Retrying = out.State == Delayed && !out.Blocked && m.isRetrying()
 		if out.State == Inactive || out.State == Delayed {
 			out.VisibleTime = q.clock.timeOf(m.deadline())
 		}
@@ -141,6 +147,9 @@ func (q *Queue[T]) List(ctx context.Context, s State, cursor string, n int) (pag
 	return page, next, nil
 }
 
+// FirstBlocked is a cursor for the list of Delayed messages. It starts at those that are blocked by their group.
+const FirstBlocked = "blocked"
+
 // A pageStart is what a cursor holds: a position in a listing, together with the clock offset by which that listing merged times
 // of day with queue times. Later pages use the same offset, so a step of the wall clock does not reorder them.
 type pageStart struct {
@@ -177,6 +186,9 @@ func (q *Queue[T]) formatCursor(s State, c pageStart) string {
 func (q *Queue[T]) parseCursor(s State, text string) (*pageStart, error) {
 	if text == "" {
 		return nil, nil
+	}
+	if text == FirstBlocked && s == Delayed {
+		return &pageStart{position: position{section: 1}}, nil
 	}
 	var c pageStart
 	_, _ = fmt.Sscanf(text, cursorFormat, new(uint64), new(int), &c.section, &c.At, &c.TieBreak, &c.unixOffset) // the comparison covers an error

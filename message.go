@@ -28,6 +28,8 @@ type Message[T any] struct {
 	ID               ID
 	Body             T
 	State            State
+	Blocked          bool // it is Delayed behind another message of its group
+	Retrying         bool // it is Delayed after Retry or Snooze, and is not Blocked
 	Priority         int
 	DequeueCount     int // attempts so far, not counting those released or snoozed; Redrive resets it
 	EnqueueTime      time.Time
@@ -57,7 +59,7 @@ type Delivery[T any] struct {
 }
 
 // State is where a message is in its life.
-type State int
+type State int32
 
 // The states of a message.
 const (

@@ -58,7 +58,7 @@ func (q *Queue[T]) reserveAndSend(ctx context.Context, batch []unsent[T], sent [
 		u := &batch[i]
 		sizes[i] = storage.Size{Bytes: len(u.encoded) + len(u.attributes) + len(u.groupKey) + len(u.dedupKey) + len(u.coalesceKey), DedupKey: len(u.dedupKey)}
 	}
-	release, err := q.journal.Engine().Reserve(sizes)
+	release, err := q.journal.Reserve(sizes)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrDiskFull, err)
 	}
@@ -189,23 +189,16 @@ func (s *store[T]) save(seq uint64) (_ storage.Message, ok bool) {
 	m := storage.Message{Priority: e.priority, Enqueued: int64(e.enqueued), Status: storage.Status{
 		Seq: seq, Place: storedPlaces[e.place], Dequeues: e.dequeues, Token: e.token,
 		Due: int64(e.due), Visible: int64(e.visible), FirstDequeued: int64(e.firstDequeued),
-		Flags: flagIf(e.onWallClock, storage.OnWallClock) | flagIf(e.lapsed, storage.Lapsed),
+		Flags: storage.OnWallClock.If(e.onWallClock) | storage.Lapsed.If(e.lapsed),
 	}}
 	if x := e.extras; x != nil {
 		m.Attributes, m.Group, m.DedupKey, m.CoalesceKey = x.attributes, x.groupKey, x.dedupKey, x.coalesceKey
 		m.Reason, m.RetryOffset = x.reason, int64(x.retryOffset)
-		m.Flags |= flagIf(x.retrying, storage.Retrying) |
-			flagIf(x.dedupKey != "" && !x.holdsDedupKey, storage.DedupKeyReleased) |
-			flagIf(x.coalesceKey != "" && !x.holdsCoalesceKey, storage.CoalesceKeyReleased)
+		m.Flags |= storage.Retrying.If(x.retrying) |
+			storage.DedupKeyReleased.If(x.dedupKey != "" && !x.holdsDedupKey) |
+			storage.CoalesceKeyReleased.If(x.coalesceKey != "" && !x.holdsCoalesceKey)
 	}
 	return m, true
-}
-
-func flagIf(set bool, flag storage.Flags) storage.Flags {
-	if set {
-		return flag
-	}
-	return 0
 }
 
 // restore is the reverse of save. Messages come in order of seq.

@@ -108,7 +108,7 @@ func withBody[A any](m *leaseq.Message[Job], body A) leaseq.Message[A] {
 		ID: m.ID, Body: body, State: m.State, Priority: m.Priority, DequeueCount: m.DequeueCount,
 		EnqueueTime: m.EnqueueTime, FirstDequeueTime: m.FirstDequeueTime, Attributes: m.Attributes,
 		Group: m.Group, DedupKey: m.DedupKey, CoalesceKey: m.CoalesceKey, LastError: m.LastError,
-		VisibleTime: m.VisibleTime, DeadReason: m.DeadReason, DecodeError: m.DecodeError,
+		Blocked: m.Blocked, Retrying: m.Retrying, VisibleTime: m.VisibleTime, DeadReason: m.DeadReason, DecodeError: m.DecodeError,
 	}
 }
 

@@ -91,7 +91,7 @@ func TestAHandlerSeesEveryFieldOfTheMessage(t *testing.T) {
 	sent := leaseq.Message[jobs.Job]{
 		ID: id, Body: jobs.Job{Kind: "k"}, State: leaseq.Inactive, Priority: 1, DequeueCount: 2, EnqueueTime: now, FirstDequeueTime: now.Add(1),
 		Attributes: map[string]string{"a": "b"}, Group: "g", DedupKey: "d", CoalesceKey: "c", LastError: "e",
-		VisibleTime: now.Add(2), DeadReason: "r", DecodeError: &leaseq.DecodeError{},
+		Blocked: true, Retrying: true, VisibleTime: now.Add(2), DeadReason: "r", DecodeError: &leaseq.DecodeError{},
 	}
 	var mux jobs.Mux
 	var got leaseq.Message[int]

@@ -107,6 +107,13 @@ var adminRules = []workRule{
 		for _, n := range []int{1, 100} {
 			equal(t, "the list of Inactive messages", t.listFrom(leaseq.Inactive, "", n), "x y")
 			equal(t, "the list of Delayed messages", t.listFrom(leaseq.Delayed, "", n), "a b c d e")
+			equal(t, "the list from FirstBlocked", t.listFrom(leaseq.Delayed, leaseq.FirstBlocked, n), "d e")
+		}
+		page, _, err := t.q.List(t.ctx, leaseq.Delayed, "", 100)
+		t.ok("List", err)
+		for _, m := range page {
+			equal(t, "Retrying of "+m.Body, m.Retrying, m.Body == "b")
+			equal(t, "Blocked of "+m.Body, m.Blocked, m.Body >= "d")
 		}
 	}},
 	{"a cursor stays valid while messages are sent and removed", leaseq.Config{}, func(t *workTrial) {

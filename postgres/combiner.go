@@ -211,12 +211,18 @@ func (q *combiner) reviewParkedLocked() {
 	q.dropFinishedLocked()
 }
 
+// inboxPollInterval is how often receivers ask while SendTx may be sending without a notice.
+const inboxPollInterval = 5 * time.Millisecond
+
 // sleepAfter returns how long after the start of a round the parked calls must be tried again, unless a notice comes.
 func (q *combiner) sleepAfter(r *round, s *state) time.Duration {
-	if q.client.listening.Load() && r.awaited != 0 {
-		return s.alarm.Sub(s.now)
+	switch {
+	case !q.client.listening.Load() || r.awaited == 0:
+		return min(s.nextChange.Sub(s.now), cmp.Or(q.client.pollInterval, fallbackInterval))
+	case r.awaited&aMessage != 0 && s.watchers&aNoticeFromSendTx == 0:
+		return min(s.alarm.Sub(s.now), inboxPollInterval)
 	}
-	return min(s.nextChange.Sub(s.now), cmp.Or(q.client.pollInterval, fallbackInterval))
+	return s.alarm.Sub(s.now)
 }
 
 func (q *combiner) setTimerLocked(sleep time.Duration) {

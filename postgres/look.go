@@ -65,7 +65,7 @@ func (q *Queue[T]) describe(r *row) leaseq.Message[T] {
 	m := q.message(r)
 	switch {
 	case r.state == leaseq.Inactive, r.state == leaseq.Delayed:
-		m.VisibleTime = r.visibleAt
+		m.VisibleTime, m.Blocked, m.Retrying = r.visibleAt, r.blocked, r.retrying && !r.blocked
 	case r.state == leaseq.Dead && r.lapsed:
 		m.DeadReason = rules.LapsedDeadReason
 	case r.state == leaseq.Dead:
@@ -152,6 +152,9 @@ func (q *Queue[T]) formatCursor(s leaseq.State, at position) string {
 func (q *Queue[T]) parseCursor(s leaseq.State, text string) (at position, err error) {
 	if text == "" {
 		return at, nil
+	}
+	if text == leaseq.FirstBlocked && s == leaseq.Delayed {
+		return position{section: 1}, nil
 	}
 	_, _ = fmt.Sscanf(text, cursorFormat, new(uint64), new(int), &at.section, &at.unixTime, &at.priority, &at.seq) // the comparison covers an error
 	if q.formatCursor(s, at) != text {

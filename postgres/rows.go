@@ -66,6 +66,7 @@ type state struct {
 	nextChange time.Time
 	alarm      time.Time
 	behind     bool
+	watchers   condition
 }
 
 func parseState(packed []byte) *state {
@@ -84,7 +85,7 @@ func parseState(packed []byte) *state {
 		*total = uint64(r.int())
 	}
 	s.nextChange = slices.MinFunc([]time.Time{r.time(), r.time(), r.time()}, time.Time.Compare)
-	s.alarm, n.Paused, s.behind = r.time(), r.bool(), r.bool()
+	s.alarm, n.Paused, s.behind, s.watchers = r.time(), r.bool(), r.bool(), condition(r.int())
 	return s
 }
 
@@ -108,6 +109,7 @@ const (
 	someRoom
 	drained
 	empty
+	aNoticeFromSendTx // which only the server sets
 )
 
 // has reports whether a condition holds, apart from someRoom, which depends on the send.
@@ -148,13 +150,14 @@ func (p packedRow) order() (priority, seq int64) {
 
 // row is a message as the client reads it.
 type row struct {
-	seq, token      int64
-	sentAt, firstAt time.Time
-	visibleAt       time.Time // the end of its lease or delay
-	state           leaseq.State
-	attempts        int
-	priority        int
-	lapsed          bool
+	seq, token        int64
+	sentAt, firstAt   time.Time
+	visibleAt         time.Time // the end of its lease or delay
+	state             leaseq.State
+	blocked, retrying bool
+	attempts          int
+	priority          int
+	lapsed            bool
 
 	group, dedupKey, coalesceKey, reason, attributes, body []byte
 }
@@ -163,7 +166,9 @@ func (p packedRow) unpack() (m row) {
 	r := newRecord(p)
 	m.seq, m.priority, m.token = r.int(), int(r.int()), r.int()
 	m.sentAt, m.firstAt, m.visibleAt = r.time(), r.time(), r.time()
-	m.state, m.attempts, m.lapsed = stateOfPlace[string(r.bytes())], int(r.int()), r.bool()
+	place := r.bytes()
+	m.state, m.blocked = stateOfPlace[string(place)], string(place) == placeBlocked
+	m.attempts, m.lapsed, m.retrying = int(r.int()), r.bool(), r.bool()
 	m.group, m.dedupKey, m.coalesceKey, m.reason, m.attributes, m.body = r.bytes(), r.bytes(), r.bytes(), r.bytes(), r.bytes(), r.bytes()
 	return m
 }

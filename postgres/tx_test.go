@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
@@ -30,7 +31,7 @@ func sendInTx(t *testing.T, q *queue, tx pgx.Tx, body string, opts ...leaseq.Sen
 }
 
 func TestAMessageExistsIfAndOnlyIfItsTransactionCommits(t *testing.T) {
-	a, b := replicas(t, leaseq.Config{}, newClock(t))
+	a, b := replicas(t, leaseq.Config{}, nil)
 	kept, undone, key := beginTx(t), beginTx(t), leaseq.WithDedupKey("k")
 	id := sendInTx(t, a, kept, "kept", leaseq.WithPriority(3), leaseq.WithAttributes(map[string]string{"a": "b"})).ID
 	sendInTx(t, a, undone, "undone", key)
@@ -176,5 +177,55 @@ func TestALargeTransactionKeepsItsOrder(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// The clock stands still unless it is moved, so only a notice wakes a receiver by itself.
+func TestSendTxNotifiesOnlyWhileAReceiverCountsOnThat(t *testing.T) {
+	clock := newClock(t)
+	a, b := replicas(t, leaseq.Config{}, clock)
+	commit := func(tx pgx.Tx, bodies ...string) {
+		for _, body := range bodies {
+			sendInTx(t, a, tx, body)
+		}
+		check(t, tx.Commit(t.Context()))
+	}
+	early := beginTx(t)
+	sendInTx(t, a, early, "sent before anyone waited")
+	woken := blockReceive(t, b, "sent before anyone waited")
+	commit(early)
+	clock.Add(5 * time.Millisecond)
+	check(t, woken())
+
+	woken = blockReceive(t, b, "sent to a sleeper")
+	commit(beginTx(t), "sent to a sleeper")
+	check(t, woken())
+}
+
+func TestATransactionWithAnOldSnapshotWakesAReceiverThatCameLater(t *testing.T) {
+	a, b := replicas(t, leaseq.Config{}, newClock(t))
+	tx := beginTx(t)
+	check(t, errOf(tx.Exec(t.Context(), "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT")))
+	woken := blockReceive(t, b, "m")
+	sendInTx(t, a, tx, "m")
+	check(t, tx.Commit(t.Context()))
+	check(t, woken())
+}
+
+// Receivers go from counting on notices to polling and back. A wake-up that was lost would take 30 s to make good.
+func TestNoBurstOfTransactionsLeavesAMessageUnnoticed(t *testing.T) {
+	a, b := replicas(t, leaseq.Config{}, nil)
+	pool, random := pgtest.Pool(t), rand.New(rand.NewPCG(1, 2))
+	for range 150 {
+		var results []func() error
+		for i := range 1 + random.IntN(4) {
+			receiver := []*queue{a, b}[i%2]
+			results = append(results, inBackground(t, func() error { return errOf(receiver.Receive(t.Context())) }), inBackground(t, func() error {
+				return pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) error { return errOf(a.SendTx(t.Context(), tx, "m")) })
+			}))
+		}
+		for _, result := range results {
+			check(t, result())
+		}
 	}
 }

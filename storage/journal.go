@@ -2,6 +2,7 @@ package storage
 
 import (
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -41,6 +42,7 @@ type Journal[T any] struct {
 
 	committedSeqs atomic.Uint64             // the engine has every message below this seq that is not gone
 	writing       atomic.Pointer[newBodies] // those of the commit that is in progress, or that failed
+	refused       atomic.Pointer[[]Size]    // the latest send that found no room
 	recent        atomic.Pointer[newBodies] // see maxRecentSize
 }
 
@@ -76,6 +78,30 @@ func (j *Journal[T]) Load(unixNow int64, mayBeLooking bool) error {
 
 // Engine returns the journal's engine.
 func (j *Journal[T]) Engine() Engine { return j.engine }
+
+// Reserve is [Engine.Reserve], and remembers a refusal for IsFull.
+func (j *Journal[T]) Reserve(sizes []Size) (release func(), err error) {
+	if release, err = j.engine.Reserve(sizes); err != nil {
+		refused := slices.Clone(sizes)
+		j.refused.Store(&refused)
+	}
+	return release, err
+}
+
+// IsFull reports whether the engine has refused a send, and still would. It asks
+// again, since senders may stay away for as long as the queue is said to be full.
+func (j *Journal[T]) IsFull() bool {
+	refused := j.refused.Load()
+	if refused == nil {
+		return false
+	}
+	release, err := j.engine.Reserve(*refused)
+	if err == nil {
+		release()
+		j.refused.CompareAndSwap(refused, nil)
+	}
+	return err != nil
+}
 
 // CaughtUp says that time has made the changes so far, and not the caller, who holds the queue's lock.
 func (j *Journal[T]) CaughtUp() { j.dirty = j.dirty && !j.idle }

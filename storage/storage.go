@@ -13,6 +13,7 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"time"
 )
@@ -46,6 +47,19 @@ type Loader interface {
 	Header(h Header) error
 	// Message keeps the strings in m, but not m itself.
 	Message(m *Message) error
+	Key(k Key) error
+}
+
+// An Exporter can copy a queue while it is in use. durable.WriteFile makes a queue file of the copy.
+type Exporter interface {
+	// Export passes to w the records of one instant, in the order that a [Loader] takes them. It stops at the first error.
+	Export(ctx context.Context, w Importer) error
+}
+
+// An Importer takes the records of an [Exporter]. It must copy what it keeps of m and body.
+type Importer interface {
+	Header(h Header) error
+	Message(m *Message, body []byte) error
 	Key(k Key) error
 }
 
@@ -165,6 +179,14 @@ const (
 	DedupKeyReleased                      // it does not hold its dedup key
 	CoalesceKeyReleased                   // it does not hold its coalesce key
 )
+
+// If returns f if set is true, and otherwise no flags.
+func (f Flags) If(set bool) Flags {
+	if set {
+		return f
+	}
+	return 0
+}
 
 // Key is a dedup key that stays taken until its window ends, although its message is gone or dead.
 type Key struct {

@@ -185,6 +185,7 @@ func (m *machine) sameListing(t *rapid.T, got []leaseq.Message[string], want []*
 	}
 	for i, w := range want {
 		listed := w.Message
+		listed.Blocked, listed.Retrying = w.blocked, w.State == leaseq.Delayed && w.retrying && !w.blocked
 		if w.State == leaseq.Inactive || w.State == leaseq.Delayed && w.visible.After(m.now) {
 			listed.VisibleTime = m.onWall(w.visible)
 		} else if w.State == leaseq.Delayed && !got[i].VisibleTime.After(m.onWall(m.now)) {

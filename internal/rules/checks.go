@@ -68,7 +68,7 @@ func CheckDeliveryTime(t, now time.Time, limit time.Duration) (ahead time.Durati
 }
 
 // CheckList checks the arguments of a List, apart from its cursor.
-func CheckList[S ~int](ctx context.Context, state, lastState S, pageSize int) error {
+func CheckList[S ~int32](ctx context.Context, state, lastState S, pageSize int) error {
 	if err := cmp.Or(CheckContext(ctx), InRange("the state", state, 0, lastState)); err != nil || pageSize > 0 {
 		return err
 	}

@@ -16,6 +16,9 @@ var (
 	ErrInFlight        = errors.New("leaseq: message is in flight")
 )
 
+// ErrDamaged is that of package durable, which a program need not link to recognize it.
+var ErrDamaged = errors.New("the file is damaged")
+
 // ErrNotALease refuses a call that needs a lease.
 var ErrNotALease = fmt.Errorf("%w: it is from a delayed send, and works only for Delete and ChangeVisibility", ErrInvalidReceipt)
 

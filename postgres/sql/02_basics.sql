@@ -34,4 +34,5 @@ RETURN q.active + q.leased + q.delayed + q.blocked + q.dead;
 -- What the client reads of a message, by position. Each value has a cost, so the usual ones are sent as null.
 CREATE FUNCTION leaseq.pack(m leaseq.messages) RETURNS bytea LANGUAGE sql STABLE
 RETURN record_send(ROW(m.seq, m.priority, m.token, m.sent_at, m.first_at, coalesce(m.lease_end, m.ready_at), nullif(m.place, 'leased'),
-    m.attempts, nullif(m.lapsed, false), m.group_key, m.dedup_key, m.coalesce_key, m.reason, m.attributes, m.body));
+    m.attempts, nullif(m.lapsed, false), nullif(m.retrying, false),
+    m.group_key, m.dedup_key, m.coalesce_key, m.reason, m.attributes, m.body));

@@ -151,6 +151,16 @@ BEGIN
     END IF;
 END $body$;
 
+-- Transactions that notify commit one at a time, server-wide, so a send does so only if a receiver counts on it; see watch_inbox.
+-- Otherwise it holds a shared lock to its end, by which a receiver knows not to. An old snapshot cannot tell, and so notifies.
+CREATE FUNCTION leaseq.must_notify(q leaseq.states) RETURNS boolean LANGUAGE plpgsql AS $body$
+BEGIN
+    IF q.watchers & 16 > 0 OR current_setting('transaction_isolation') <> 'read committed' OR NOT pg_try_advisory_xact_lock_shared(~q.queue) THEN
+        RETURN true;
+    END IF;
+    RETURN (leaseq.state_of(q.queue)).watchers & 16 > 0; -- a receiver may have come just before the lock
+END $body$;
+
 -- Sends a message in the caller's transaction. The result is its seq, or that of the message that holds its
 -- key, and null if there is no room or the client must first catch up. A lack of room is no SQL error, which would abort the transaction.
 CREATE FUNCTION leaseq.send_in_transaction(queue_id bigint, from_handler boolean, may_fail boolean, delay bigint, unix_time bigint, priority smallint,
@@ -193,5 +203,7 @@ BEGIN
     INSERT INTO leaseq.inbox VALUES (queue_id, new_seq, q.now, leaseq.deadline(q.now, delay, unix_time), priority,
         group_key, dedup_key, coalesce_key, attributes, body);
     result := coalesce(result, new_seq);
-    PERFORM pg_notify('leaseq', queue_id::text);
+    IF leaseq.must_notify(q) THEN
+        PERFORM pg_notify('leaseq', queue_id::text);
+    END IF;
 END $body$;

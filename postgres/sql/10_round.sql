@@ -1,13 +1,22 @@
+-- Asks SendTx to notify from now on. That fails while a send is open that will not, and the receiver must then poll.
+CREATE FUNCTION leaseq.watch_inbox(INOUT q leaseq.states) LANGUAGE plpgsql AS $body$
+BEGIN
+    IF pg_try_advisory_xact_lock(~q.queue) THEN
+        q.watchers := q.watchers | 16 * (NOT EXISTS (SELECT FROM leaseq.inbox WHERE queue = q.queue))::integer;
+    END IF;
+END $body$;
+
 -- Tells the waiting processes if the round has brought what one of them waits for, and adds what the caller's will wait for.
--- The bits are: 1, a message; 2, room; 4, the queue to be drained; 8, the queue to be empty.
+-- The bits are: 1, a message; 2, room; 4, the queue to be drained; 8, the queue to be empty; 16, a notice from SendTx.
 -- A notice clears them all, and each process that goes on waiting sets its own again. So a busy queue sends few notices, and one that nobody waits for none.
-CREATE FUNCTION leaseq.wake_watchers(INOUT q leaseq.states, before leaseq.states, awaited integer) LANGUAGE plpgsql AS $body$
+-- While the inbox is busy, receivers poll it, which lets the senders' transactions share their commits.
+CREATE FUNCTION leaseq.wake_watchers(INOUT q leaseq.states, before leaseq.states, awaited integer, inbox_is_busy boolean) LANGUAGE plpgsql AS $body$
 DECLARE
     present integer := (q.active > 0 AND NOT q.paused)::integer
         + 4 * (q.active + q.leased + q.retrying = 0 AND q.cancelled * q.blocked = 0)::integer
         + 8 * (leaseq.stored(q) = q.dead)::integer;
 BEGIN
-    IF q.watchers & present > 0
+    IF q.watchers & (present + 16 * inbox_is_busy::integer) > 0
         OR q.watchers > 0 AND leaseq.next_change(q) < q.alarm
         OR q.watchers & 2 > 0 AND (q.deleted, q.removed, q.expired, q.dead, q.max_messages) <> (before.deleted, before.removed, before.expired, before.dead, before.max_messages)
     THEN
@@ -18,6 +27,9 @@ BEGIN
         q.watchers := q.watchers | awaited & ~present;
         -- An alarm that is ahead stays, since others sleep until then. Most new leases end after it, and so need no notice.
         q.alarm := least(leaseq.next_change(q), CASE WHEN q.alarm > q.now THEN q.alarm ELSE q.now + interval '30 seconds' END);
+        IF awaited & ~present & 1 > 0 AND q.watchers & 16 = 0 AND NOT inbox_is_busy THEN
+            q := leaseq.watch_inbox(q);
+        END IF;
     END IF;
 END $body$;
 
@@ -43,6 +55,7 @@ DECLARE
     needs_admission boolean;
     allowance bigint;
     must_flush boolean;
+    inbox_is_busy boolean := false;
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN -- the snapshot must be taken after the lock
         COMMIT;
@@ -61,6 +74,7 @@ BEGIN
     END IF;
     IF NOT q.behind AND EXISTS (SELECT FROM leaseq.inbox WHERE queue = queue_id) THEN
         q := leaseq.take_inbox(q);
+        inbox_is_busy := q.sent > before.sent + 1;
     END IF;
 
     IF delete_seqs IS NOT NULL THEN
@@ -122,7 +136,7 @@ BEGIN
 
     must_flush := verbs IS NOT NULL OR NOT q *= before;
     IF q.watchers | awaited > 0 THEN
-        q := leaseq.wake_watchers(q, before, awaited);
+        q := leaseq.wake_watchers(q, before, awaited, inbox_is_busy);
     END IF;
     IF must_flush OR NOT q *= before THEN
         q.version := before.version + 1;
