@@ -26,6 +26,7 @@ import (
 	"github.com/leaseq/leaseq/codec"
 	"github.com/leaseq/leaseq/internal/disk"
 	"github.com/leaseq/leaseq/internal/logfile"
+	"github.com/leaseq/leaseq/internal/rules"
 	"github.com/leaseq/leaseq/storage"
 )
 
@@ -36,7 +37,7 @@ var (
 	// ErrNotQueue means that the file is something other than a queue.
 	ErrNotQueue = errors.New("the file is not a leaseq queue")
 	// ErrDamaged means that the file is truncated, or differs from what was written.
-	ErrDamaged = errors.New("the file is damaged")
+	ErrDamaged = rules.ErrDamaged
 	// ErrNewerVersion means that the file has the format of a later release.
 	ErrNewerVersion = logfile.ErrNewerVersion
 )
@@ -55,7 +56,7 @@ const shortLockWait = 250 * time.Millisecond
 //
 // cfg applies to what is restored as [leaseq.Queue.Reconfigure] would apply it, so lower limits drop
 // nothing. With the zero Config, nothing is written until a call changes the queue, so it is safe for
-// just looking. The exception is a file from the first release, which Open always upgrades; [Check] does not.
+// just looking. The exception is a file from the first release, which Open always upgrades; [Inspect] does not.
 //
 // OnEvent is not called before the queue's first call, which catches up on the time spent closed.
 func Open[T any](path string, c codec.Codec[T], cfg leaseq.Config) (*leaseq.Queue[T], error) {
@@ -85,17 +86,27 @@ func open[T any](lock func(*file) error, path string, c codec.Codec[T], cfg leas
 		return nil, err
 	}
 	e, err := openEngine(path, lock)
-	if err == nil {
-		var q *leaseq.Queue[T]
-		if q, err = leaseq.NewWithStorage(wrap(e), c, cfg); err == nil {
-			return q, nil
-		}
-		_ = e.Close() // its error would only repeat err
+	if err != nil {
+		return nil, openError(path, err)
 	}
+	return restore(path, wrap(e), c, cfg)
+}
+
+// restore returns the queue that e has stored, or else closes e.
+func restore[T any](path string, e storage.Engine, c codec.Codec[T], cfg leaseq.Config) (*leaseq.Queue[T], error) {
+	q, err := leaseq.NewWithStorage(e, c, cfg)
+	if err != nil {
+		_ = e.Close() // its error would only repeat err
+		return nil, openError(path, err)
+	}
+	return q, nil
+}
+
+func openError(path string, err error) error {
 	if errors.Is(err, syscall.ENOSPC) {
 		err = fmt.Errorf("%w: %w", leaseq.ErrDiskFull, err)
 	}
-	return nil, fmt.Errorf("durable: open %s: %w", path, explainDamage(err))
+	return fmt.Errorf("durable: open %s: %w", path, explainDamage(err))
 }
 
 func damaged(format string, args ...any) error {

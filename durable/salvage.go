@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/leaseq/leaseq"
-	"github.com/leaseq/leaseq/internal/disk"
 	"github.com/leaseq/leaseq/storage"
 )
 
@@ -87,7 +85,7 @@ func Salvage(from, to string) (Report, error) {
 
 // rescue reads the file at path under a shared lock, and calls use.
 func rescue(path string, use func(*salvager) error) (Report, error) {
-	f, err := openLocked(path, os.O_RDONLY, func(f *file) error { return lockWithin(f, disk.Shared) })
+	f, err := openForReading(path)
 	if err != nil {
 		return Report{}, err
 	}
@@ -152,7 +150,7 @@ func (s *salvager) copyTo(w *copyWriter) (h storage.Header, err error) {
 		switch {
 		case err == nil && m.Check() == nil:
 			if s.mend(&m) && w != nil {
-				if err := w.addMessage(&m, body); err != nil {
+				if err := w.Message(&m, body); err != nil {
 					return h, err
 				}
 			}
@@ -168,7 +166,7 @@ func (s *salvager) copyTo(w *copyWriter) (h storage.Header, err error) {
 			s.report.Damage = append(s.report.Damage, c.describeLoss(keyTable, seq))
 		} else if !s.holdsKey[seq] && w != nil {
 			s.lastSeq = max(s.lastSeq, seq)
-			if err := w.addKey(k); err != nil {
+			if err := w.Key(k); err != nil {
 				return h, err
 			}
 		}

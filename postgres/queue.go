@@ -13,6 +13,7 @@ import (
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
 	"github.com/leaseq/leaseq/internal/rules"
+	"github.com/leaseq/leaseq/storage"
 )
 
 // Queue is a queue in PostgreSQL, with bodies of type T. Make one with [Open]. It is safe for concurrent
@@ -34,6 +35,7 @@ var _ interface {
 	leaseq.DeadLetterer
 	leaseq.DeleteReceiver[string]
 	leaseq.Admin[string]
+	storage.Exporter
 } = (*Queue[string])(nil)
 
 const maxQueueNameSize = 255
@@ -103,6 +105,14 @@ func (c *Client) resolve(cfg leaseq.Config) (leaseq.Config, error) {
 	}
 	cfg.Clock = c.clock
 	return cfg.Resolve()
+}
+
+// Queues returns the names of the schema's queues, sorted by their bytes.
+func (c *Client) Queues(ctx context.Context) ([]string, error) {
+	if err := rules.CheckContext(ctx); err != nil {
+		return nil, err
+	}
+	return query[string](ctx, c, `SELECT name FROM leaseq.queues ORDER BY name COLLATE "C"`)
 }
 
 // queueID returns the ID of a queue, which it creates if need be.
