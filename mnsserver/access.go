@@ -2,11 +2,10 @@ package mnsserver
 
 import (
 	"net/http"
-	"net/netip"
 	"net/url"
-	"strings"
 	"time"
 
+	"github.com/leaseq/leaseq/internal/loopback"
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
@@ -33,7 +32,7 @@ func refuseWebPages(r *http.Request) error {
 	// other hosts over plain HTTP, and after DNS rebinding a page's requests are not cross-site
 	// at all. So for any other host, require something that a page cannot send: a Date header,
 	// which every SDK sets, or an absolute URL, which a client sends to a proxy.
-	if isLoopback((&url.URL{Host: r.Host}).Hostname()) || r.Header.Get("Date") != "" || r.URL.IsAbs() {
+	if loopback.IsHost(r.Host) || r.Header.Get("Date") != "" || r.URL.IsAbs() {
 		return nil
 	}
 	return mns.Errorf(mns.AccessDenied,
@@ -48,12 +47,4 @@ func referredByAnotherHost(r *http.Request) bool {
 	}
 	page, err := url.Parse(r.Referer())
 	return err != nil || page.Host != r.Host
-}
-
-func isLoopback(host string) bool {
-	if strings.EqualFold(host, "localhost") {
-		return true
-	}
-	addr, err := netip.ParseAddr(host)
-	return err == nil && addr.IsLoopback()
 }

@@ -72,7 +72,7 @@ func (c Config) withDefaults() Config {
 	c.MaxLongPolls = cmp.Or(c.MaxLongPolls, defaultMaxLongPolls)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Store == nil {
-		c.Store = memoryStore{}
+		c.Store = MemoryStore
 	}
 	return c
 }

@@ -21,11 +21,14 @@ const (
 // Serve answers HTTP on l, with timeouts for slow and idle clients, until ctx
 // ends. It then ends the long polls with MessageNotExist, gives other requests
 // three seconds to finish, and returns nil. It closes l but not the Server.
-func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+func (s *Server) Serve(ctx context.Context, l net.Listener) error { return s.ServeHandler(ctx, l, s) }
+
+// ServeHandler is [Server.Serve] with a handler of your own, which answers some paths itself and passes the rest to s.
+func (s *Server) ServeHandler(ctx context.Context, l net.Listener, handler http.Handler) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	server := &http.Server{
-		Handler:     s,
+		Handler:     handler,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, conn)

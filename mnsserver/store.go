@@ -37,6 +37,9 @@ type QueueInfo struct {
 	Err error
 }
 
+// MemoryStore is the default [Store]. Its queues are in memory, and it remembers nothing.
+var MemoryStore Store = memoryStore{}
+
 type memoryStore struct{}
 
 func (memoryStore) List() ([]QueueInfo, error) { return nil, nil }

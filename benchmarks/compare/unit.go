@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"strconv"
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
@@ -61,5 +62,6 @@ var english = message.NewPrinter(language.English)
 
 // rounded prints v to three significant digits.
 func rounded(v float64) string {
+	v, _ = strconv.ParseFloat(fmt.Sprintf("%.3g", v), 64) // package number drops a digit when it rounds 999.6 up
 	return english.Sprint(number.Decimal(v, number.Precision(3)))
 }

@@ -85,7 +85,7 @@ func TestBenchOnPostgres(t *testing.T) {
 			server := pool.Config().ConnConfig
 			url := fmt.Sprintf("postgres://guest:%s@%s:%d/postgres", password, server.Host, server.Port)
 			var output strings.Builder
-			status := run(t.Context(), []string{"bench", "--postgres", url}, &output, &output)
+			status := run(t.Context(), []string{"bench", "--postgres", url}, streams{out: &output, err: &output})
 			if text := output.String(); status != 1 || !strings.Contains(text, wantText) || strings.Contains(text, "secret") {
 				t.Errorf("status %d: %s", status, text)
 			}
@@ -107,9 +107,10 @@ func TestAMistakeInTheCommandLineShowsNoPassword(t *testing.T) {
 		{"unexpected argument", []string{"--postgres", "host=127.0.0.1", `password="secret"`}},
 		{"-rate", []string{"--rate", "--postgres=postgres://me:secret@127.0.0.1/db"}},
 	} {
-		_, err := parseBenchOptions(c.args, io.Discard)
-		if !errors.As(err, new(usageError)) || !strings.Contains(err.Error(), c.wantText) || strings.Contains(err.Error(), "secret") {
-			t.Errorf("%q: got %v, want %q", c.args, err, c.wantText)
+		for _, command := range []string{"bench", "stats"} {
+			if text := (operator{t, nil}).expect(2, append([]string{command}, c.args...), c.wantText); strings.Contains(text, "secret") {
+				t.Errorf("%s %q: %s", command, c.args, text)
+			}
 		}
 	}
 }
@@ -125,7 +126,7 @@ func TestSpecialCharactersInAPasswordAreAcceptedWhereTheyAreValid(t *testing.T) 
 func TestTheSchemaCommandPrintsWhatManualMigrationNeeds(t *testing.T) {
 	pool, name := pgtest.Pool(t), pgtest.Schema(t)
 	var sql strings.Builder
-	if status := run(t.Context(), []string{"schema", "--schema", name}, &sql, io.Discard); status != 0 {
+	if status := run(t.Context(), []string{"schema", "--schema", name}, streams{out: &sql, err: io.Discard}); status != 0 {
 		t.Fatalf("the status is %d", status)
 	}
 	_, err := pool.Exec(t.Context(), sql.String())

@@ -1,16 +1,12 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
-	"os"
-	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/term"
-
+	"github.com/leaseq/leaseq/internal/human"
 	"github.com/leaseq/leaseq/internal/load"
 )
 
@@ -21,12 +17,6 @@ type benchReport struct {
 	Error string `json:"error,omitempty"`
 }
 
-func (r benchReport) writeJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
-}
-
 func (r benchReport) writeText(w io.Writer) error {
 	var text strings.Builder
 	row := func(label, format string, args ...any) {
@@ -34,8 +24,8 @@ func (r benchReport) writeText(w io.Writer) error {
 	}
 	c := r.Config
 	row("workload", "%s queue, producers %d, consumers %d, batch %d, %s-byte bodies, %v",
-		r.Queue, c.Producers, c.Consumers, c.Batch, withCommas(int64(c.BodySize)), roundDuration(r.Elapsed))
-	row("throughput", "%s messages/s handled, %s sent", formatRate(r.Throughput), formatRate(r.SendRate))
+		r.Queue, c.Producers, c.Consumers, c.Batch, human.Count(c.BodySize), roundDuration(r.Elapsed))
+	row("throughput", "%s messages/s handled, %s sent", human.Rate(r.Throughput), human.Rate(r.SendRate))
 	row("latency", "%s", formatPercentiles(r.Latency))
 	if c.Rate > 0 {
 		row("send lag", "%s", formatPercentiles(r.SendLag))
@@ -44,13 +34,13 @@ func (r benchReport) writeText(w io.Writer) error {
 	row("memory", "peak heap %.1f MiB, peak total %.1f MiB, %.2f allocations a message",
 		float64(r.Memory.PeakHeap)/mib, float64(r.Memory.PeakTotal)/mib, r.Memory.AllocsPerMessage)
 	row("messages", "%s sent, %s handled, %s failures, %s duplicates, %s corrupt, %s lost",
-		withCommas(r.Sent), withCommas(r.Handled), withCommas(r.Failures), withCommas(r.Duplicates), withCommas(r.Corrupt), withCommas(r.Lost))
+		human.Count(r.Sent), human.Count(r.Handled), human.Count(r.Failures), human.Count(r.Duplicates), human.Count(r.Corrupt), human.Count(r.Lost))
 
 	if r.Interrupted {
 		row("note", "interrupted")
 	}
 	if r.Unfinished > 0 {
-		row("note", "the run ended with %s messages unaccounted for", withCommas(r.Unfinished))
+		row("note", "the run ended with %s messages unaccounted for", human.Count(r.Unfinished))
 	}
 	if r.FellBehind {
 		row("note", "the consumers fell behind, so a longer run would show a higher latency")
@@ -59,10 +49,10 @@ func (r benchReport) writeText(w io.Writer) error {
 		row("note", "the --duration is too short for these delays and handler times, so the throughput reads too low")
 	}
 	if r.BacklogFull {
-		row("note", "the --backlog of %s filled up and blocked the producers", withCommas(int64(c.Backlog)))
+		row("note", "the --backlog of %s filled up and blocked the producers", human.Count(c.Backlog))
 	}
 	if intended := c.Rate * r.Elapsed.Seconds(); float64(r.Sent+int64(c.Producers*c.Batch)) < 0.95*intended {
-		row("note", "the producers fell short of the --rate of %s", formatRate(c.Rate))
+		row("note", "the producers fell short of the --rate of %s", human.Rate(c.Rate))
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
@@ -84,57 +74,10 @@ func roundDuration(d time.Duration) time.Duration {
 	return d.Round(unit)
 }
 
-func formatRate(rate float64) string {
-	if rate < 100 {
-		return strconv.FormatFloat(rate, 'f', 1, 64)
-	}
-	return withCommas(int64(rate + 0.5))
-}
-
-// withCommas formats n, which must not be negative, with commas between the thousands.
-func withCommas(n int64) string {
-	if n < 1000 {
-		return strconv.FormatInt(n, 10)
-	}
-	return fmt.Sprintf("%s,%03d", withCommas(n/1000), n%1000)
-}
-
-// A progressLine shows progress on one line of a terminal, by overwriting that line.
-type progressLine struct {
-	terminal *os.File // nil if the output is not a terminal; nothing is written then
-	duration time.Duration
-	shown    int // the length of the text that is on the line now
-}
-
-func newProgressLine(w io.Writer, duration time.Duration) *progressLine {
-	line := &progressLine{duration: duration}
-	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		line.terminal = f
-	}
-	return line
-}
-
-func (l *progressLine) show(p load.Progress) {
+func describeProgress(p load.Progress, duration time.Duration) string {
 	if p.Draining {
-		l.write(fmt.Sprintf("draining: %s messages left", withCommas(p.Sent-p.Handled)))
-		return
+		return fmt.Sprintf("draining: %s messages left", human.Count(p.Sent-p.Handled))
 	}
-	l.write(fmt.Sprintf("%v of %v: %s handled, %s/s, backlog %s", p.Elapsed.Truncate(time.Second), l.duration,
-		withCommas(p.Handled), formatRate(float64(p.Handled)/max(p.Elapsed, 1).Seconds()), withCommas(p.Sent-p.Handled)))
-}
-
-func (l *progressLine) clear() { l.write("") }
-
-// write replaces the line with text. It uses only spaces and carriage returns, which every
-// terminal understands.
-func (l *progressLine) write(text string) {
-	if l.terminal == nil {
-		return
-	}
-	padded := fmt.Sprintf("%-*s", l.shown, text)
-	if width, _, err := term.GetSize(int(l.terminal.Fd())); err == nil && width > 0 {
-		padded = padded[:min(len(padded), width-1)] // a line that wraps cannot be overwritten
-	}
-	fmt.Fprint(l.terminal, "\r", padded, "\r")
-	l.shown = len(text)
+	return fmt.Sprintf("%v of %v: %s handled, %s/s, backlog %s", p.Elapsed.Truncate(time.Second), duration,
+		human.Count(p.Handled), human.Rate(float64(p.Handled)/max(p.Elapsed, 1).Seconds()), human.Count(p.Sent-p.Handled))
 }

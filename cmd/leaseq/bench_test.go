@@ -21,7 +21,7 @@ func benchJSON(ctx context.Context, t *testing.T, args ...string) (r benchReport
 	t.Helper()
 	var stdout, stderr strings.Builder
 	args = append([]string{"bench", "--json", "--duration", "100ms", "--rate", "320"}, args...)
-	if status := run(ctx, args, &stdout, &stderr); status != 0 || stderr.Len() > 0 {
+	if status := run(ctx, args, streams{out: &stdout, err: &stderr}); status != 0 || stderr.Len() > 0 {
 		t.Fatalf("status %d: %s", status, &stderr)
 	}
 	must(t, json.Unmarshal([]byte(stdout.String()), &r))
@@ -32,11 +32,11 @@ func benchJSON(ctx context.Context, t *testing.T, args ...string) (r benchReport
 }
 
 func TestBenchNamesTheFlagThatIsWrong(t *testing.T) {
-	expectExit(t, 0, "--failure-rate SHARE\n", "bench", "--help")
+	expectExit(t, 0, "--failure-rate=SHARE", "bench", "--help")
 	for line, wantText := range map[string]string{
 		"--producers 0":                             "--producers is 0; it must be from 1 to 10000",
 		"--consumers -1":                            "--consumers is -1",
-		"--duration 10":                             "such as 30s",
+		"--duration 10":                             "missing unit",
 		"--duration 0s":                             "--duration is 0s",
 		"--body-size 0":                             "--body-size is 0; it must be from 16",
 		"--batch 0":                                 "--batch is 0",
@@ -50,10 +50,10 @@ func TestBenchNamesTheFlagThatIsWrong(t *testing.T) {
 		"--data=":                                   "must not be empty",
 		"--endpoint=":                               "must not be empty",
 		"--endpoint ftp://127.0.0.1":                "http or https",
-		"--endpoint ftp://127.0.0.1 --data d":       "only one of",
+		"--endpoint ftp://127.0.0.1 --data d":       "can't be used together",
 		"--postgres=":                               "must not be empty",
-		"--postgres %zz --data d":                   "only one of",
-		"--postgres %zz --endpoint ftp://127.0.0.1": "only one of",
+		"--postgres %zz --data d":                   "can't be used together",
+		"--postgres %zz --endpoint ftp://127.0.0.1": "can't be used together",
 		"--endpoint ftp://127.0.0.1 --batch 17":     "at most 16 messages",
 	} {
 		expectExit(t, 2, wantText, append([]string{"bench"}, strings.Fields(line)...)...)
@@ -85,7 +85,7 @@ func TestBenchOnAServerSignsItsRequestsAndTouchesNoOtherQueue(t *testing.T) {
 	_, err := s.Queue("jobs").Send(t.Context(), "a user's")
 	must(t, err)
 	var stderr strings.Builder
-	if run(t.Context(), []string{"bench", "--endpoint", s.URL}, io.Discard, &stderr) != 1 || !strings.Contains(stderr.String(), keyIDVariable) {
+	if run(t.Context(), []string{"bench", "--endpoint", s.URL}, streams{out: io.Discard, err: &stderr}) != 1 || !strings.Contains(stderr.String(), keyIDVariable) {
 		t.Errorf("without a key: %s", &stderr)
 	}
 
@@ -119,22 +119,19 @@ func (q *lossyQueue) Send(ctx context.Context, body string, opts ...leaseq.SendO
 	return q.Interface.Send(ctx, body, opts...)
 }
 
-func TestBenchExitsWithOneIfAMessageIsLost(t *testing.T) {
+func TestBenchFailsIfAMessageIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		defer func(all []command) { commands = all }(commands)
-		commands = []command{{"bench", "", func(ctx context.Context, args []string, stdout, stderr io.Writer) error {
-			o, err := parseBenchOptions(args, stdout)
-			must(t, err)
-			target, err := openBenchTarget(ctx, o)
-			must(t, err)
-			defer func() { must(t, target.remove()) }()
-			target.queue = &lossyQueue{Interface: target.queue}
-			return target.measure(ctx, o, stdout, stderr)
-		}}}
-		var stdout, stderr strings.Builder
-		status := run(t.Context(), []string{"bench", "--handler-time", "1ms"}, &stdout, &stderr)
-		if status != 1 || !strings.Contains(stdout.String(), ", 1 lost") || !strings.Contains(stderr.String(), "1 were lost") {
-			t.Errorf("status %d\nstdout: %s\nstderr: %s", status, &stdout, &stderr)
+		var line commandLine
+		_, _, err := parse(&line, []string{"bench", "--handler-time", "1ms"}, streams{})
+		must(t, err)
+		target, err := openBenchTarget(t.Context(), line.Bench.options())
+		must(t, err)
+		defer func() { must(t, target.remove()) }()
+		target.queue = &lossyQueue{Interface: target.queue}
+		var stdout strings.Builder
+		err = target.measure(t.Context(), line.Bench.options(), &stdout, io.Discard)
+		if err == nil || !strings.Contains(err.Error(), "1 were lost") || !strings.Contains(stdout.String(), ", 1 lost") {
+			t.Errorf("the error is %v\nstdout: %s", err, &stdout)
 		}
 	})
 }

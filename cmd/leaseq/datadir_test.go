@@ -189,7 +189,7 @@ func TestCheckAndSalvageReportAMessageThatIsLost(t *testing.T) {
 	must(t, err)
 	must(t, os.WriteFile(path, bytes.Replace(data, []byte("rotten"), []byte("rottan"), 1), 0o600))
 	expectExit(t, 1, "leaseq salvage", "check", path)
-	expectExit(t, 2, "TO is missing", "salvage", path)
+	expectExit(t, 2, `expected "<to>"`, "salvage", path)
 	expectExit(t, 0, "intact messages: 2\nlost messages: 1\nlost: ", "salvage", path, rescued)
 	expectExit(t, 1, "already exists", "salvage", path, rescued)
 	must(t, os.Rename(rescued, path))

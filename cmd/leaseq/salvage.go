@@ -1,46 +1,39 @@
 package main
 
 import (
-	"context"
-	"flag"
 	"fmt"
-	"io"
 
 	"github.com/leaseq/leaseq/durable"
+	"github.com/leaseq/leaseq/internal/human"
 )
 
-const checkIntro = `Usage: leaseq check FILE
+type checkCommand struct {
+	File string `arg:"" help:"The queue file. No program may have it open."`
+}
 
-Reads a whole queue file, and reports any damage. It changes nothing, and exits
-with 1 if the file is damaged. No program may have the file open.
-`
+func (*checkCommand) Help() string {
+	return "It reads the whole file, changes nothing, and exits with 1 if the file is damaged."
+}
 
-const salvageIntro = `Usage: leaseq salvage FROM TO
-
-Copies every intact message of the queue file FROM to the new file TO, and reports
-what was lost. It leaves FROM as it is. No program may have that file open.
-`
-
-func check(_ context.Context, args []string, stdout, _ io.Writer) error {
-	flags := flag.NewFlagSet("check", flag.ContinueOnError)
-	if err := parseFlags(flags, args, checkIntro, stdout, "FILE"); err != nil {
-		return err
-	}
-	report, err := durable.Check(flags.Arg(0))
-	if err == nil || report.Damaged() {
-		fmt.Fprint(stdout, report)
+func (c *checkCommand) Run(std streams) error {
+	stop := newProgressLine(std.err).showWhile("reading the file")
+	report, err := durable.Check(c.File)
+	if stop(); err == nil || report.Damaged() {
+		fmt.Fprint(std.out, human.Lines(report.String()))
 	}
 	return err
 }
 
-func salvage(_ context.Context, args []string, stdout, _ io.Writer) error {
-	flags := flag.NewFlagSet("salvage", flag.ContinueOnError)
-	if err := parseFlags(flags, args, salvageIntro, stdout, "FROM", "TO"); err != nil {
-		return err
-	}
-	report, err := durable.Salvage(flags.Arg(0), flags.Arg(1))
-	if err == nil {
-		fmt.Fprint(stdout, report)
+type salvageCommand struct {
+	From string `arg:"" help:"The damaged file, which is left as it is. No program may have it open."`
+	To   string `arg:"" help:"The new file."`
+}
+
+func (c *salvageCommand) Run(std streams) error {
+	stop := newProgressLine(std.err).showWhile("copying")
+	report, err := durable.Salvage(c.From, c.To)
+	if stop(); err == nil {
+		fmt.Fprint(std.out, human.Lines(report.String()))
 	}
 	return err
 }

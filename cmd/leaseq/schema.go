@@ -1,29 +1,24 @@
 package main
 
 import (
-	"context"
-	"flag"
 	"io"
 
 	"github.com/leaseq/leaseq/postgres"
 )
 
-const schemaIntro = `Usage: leaseq schema [--schema NAME]
+type schemaCommand struct {
+	Schema string `placeholder:"NAME" default:"leaseq" help:"The schema's name. Default: ${default}."`
+}
 
-Prints the SQL that creates the PostgreSQL schema, for a migration tool of your
-own. Run it in one transaction.
-`
+func (*schemaCommand) Help() string {
+	return "It is for a migration tool of your own. Run it in one transaction."
+}
 
-func schema(_ context.Context, args []string, stdout, _ io.Writer) error {
-	flags := flag.NewFlagSet("schema", flag.ContinueOnError)
-	name := flags.String("schema", "leaseq", "the schema's `NAME`")
-	if err := parseFlags(flags, args, schemaIntro, stdout); err != nil {
-		return err
-	}
-	sql, err := postgres.SchemaSQL(*name)
+func (c *schemaCommand) Run(std streams) error {
+	sql, err := postgres.SchemaSQL(c.Schema)
 	if err != nil {
 		return usageError{err}
 	}
-	_, err = io.WriteString(stdout, sql)
+	_, err = io.WriteString(std.out, sql)
 	return err
 }

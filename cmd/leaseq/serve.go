@@ -3,14 +3,13 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"os"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/admin"
 	"github.com/leaseq/leaseq/internal/mns"
 	"github.com/leaseq/leaseq/mnsserver"
 )
@@ -20,77 +19,67 @@ const (
 	keySecretVariable = "LEASEQ_ACCESS_KEY_SECRET"
 )
 
-const serveIntro = `Usage: leaseq serve [--addr HOST:PORT] [--data DIR] [--queue NAME]...
+type serveCommand struct {
+	Addr  string   `placeholder:"HOST:PORT" default:"127.0.0.1:8910" help:"Listen here; port 0 picks a free one. Default: ${default}."`
+	Data  string   `placeholder:"DIR" help:"Keep queues and messages here, across restarts and crashes. Default: in memory only."`
+	Queue []string `placeholder:"NAME" sep:"none" help:"Create this queue unless it exists. May be repeated."`
+}
 
-Serves queues over the API of Alibaba Cloud MNS, until SIGINT or SIGTERM. When
-the server is ready it prints "listening on URL". Use that URL as an SDK's endpoint.
+func (*serveCommand) Help() string {
+	return `It speaks the API of Alibaba Cloud MNS, until SIGINT or SIGTERM. When it is ready it prints "listening on URL".
+Use that URL as an SDK's endpoint. The dashboard is at /admin/, beside /metrics and /healthz.
 
-Environment:
-  ` + keyIDVariable + `, ` + keySecretVariable + `
-      The access key that every request must be signed with. If neither is set,
-      the server checks no signatures, and --addr must be a loopback address.
+` + keyIDVariable + ` and ` + keySecretVariable + ` are the access key that every request must be signed with. A browser
+signs in with them. If neither is set, the server checks no signatures, and --addr must be a loopback address.
 
 Example:
-  leaseq serve --queue jobs &
-  curl -d '<Message><MessageBody>hi</MessageBody></Message>' localhost:8910/queues/jobs/messages
-  curl localhost:8910/queues/jobs/messages
-`
 
-type serveOptions struct {
-	addr    string
-	dataDir string
-	queues  []string
+    leaseq serve --queue jobs &
+    curl -d '<Message><MessageBody>hi</MessageBody></Message>' localhost:8910/queues/jobs/messages
+    curl localhost:8910/queues/jobs/messages`
 }
 
-func parseServeOptions(args []string, stdout io.Writer) (o serveOptions, err error) {
-	flags := flag.NewFlagSet("serve", flag.ContinueOnError)
-	flags.StringVar(&o.addr, "addr", "127.0.0.1:8910", "listen on `HOST:PORT`; port 0 picks a free one")
-	flags.Func("data", "keep queues and messages in `DIR`, across restarts and crashes (default: in memory only)", func(dir string) error {
-		if o.dataDir = dir; dir == "" { // an unset shell variable must not mean "in memory"
-			return errors.New("it must name a directory")
+func (c *serveCommand) Validate() error {
+	for _, name := range c.Queue {
+		if err := mns.CheckQueueName(name); err != nil {
+			return fmt.Errorf("--queue: %w", err)
 		}
-		return nil
-	})
-	flags.Func("queue", "create the queue `NAME` unless it exists; may be repeated", func(name string) error {
-		o.queues = append(o.queues, name)
-		return mns.CheckQueueName(name)
-	})
-	err = parseFlags(flags, args, serveIntro, stdout)
-	return o, err
+	}
+	return nil
 }
 
-func serve(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
-	options, err := parseServeOptions(args, stdout)
-	if err != nil {
-		return err
-	}
+func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
 	keys, err := keysFromEnvironment()
 	if err != nil {
 		return err
 	}
-	addr, err := net.ResolveTCPAddr("tcp", options.addr)
+	addr, err := net.ResolveTCPAddr("tcp", c.Addr)
 	if err != nil {
 		return usageError{fmt.Errorf("--addr must be HOST:PORT: %w", err)}
 	}
 	if keys == nil && !addr.IP.IsLoopback() {
-		return fmt.Errorf("%q is not a loopback address; to serve on it, set %s and %s", options.addr, keyIDVariable, keySecretVariable)
+		return fmt.Errorf("%q is not a loopback address; to serve on it, set %s and %s", c.Addr, keyIDVariable, keySecretVariable)
 	}
 
-	cfg := mnsserver.Config{Keys: keys, Unsigned: keys == nil, Logger: slog.New(slog.NewTextHandler(stderr, nil))}
-	if options.dataDir != "" {
-		dir, openErr := openDataDir(ctx, options.dataDir, cfg.Logger)
+	dashboard, err := admin.New(admin.Config{Authorize: authorizeByKey(keys)})
+	if err != nil {
+		return err
+	}
+	store := &watchedStore{Store: mnsserver.MemoryStore, dashboard: dashboard, logger: slog.New(slog.NewTextHandler(std.err, nil))}
+	if c.Data != "" {
+		dir, openErr := openDataDir(ctx, c.Data, store.logger)
 		if openErr != nil {
 			return openErr
 		}
 		defer func() { err = errors.Join(err, dir.Close()) }()
-		cfg.Store = dir
+		store.Store = dir
 	}
-	server, err := mnsserver.New(cfg)
+	server, err := mnsserver.New(mnsserver.Config{Keys: keys, Unsigned: keys == nil, Store: store, Logger: store.logger})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
-	if err := createMissingQueues(server, options.queues); err != nil {
+	if err := createMissingQueues(server, c.Queue); err != nil {
 		return err
 	}
 
@@ -98,8 +87,9 @@ func serve(ctx context.Context, args []string, stdout, stderr io.Writer) (err er
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(stdout, "listening on http://%s\n", listener.Addr())
-	return server.Serve(ctx, listener)
+	fmt.Fprintf(std.out, "listening on http://%s\n", listener.Addr())
+	store.logger.Info("the dashboard is ready", "url", fmt.Sprintf("http://%s/admin/", listener.Addr()))
+	return server.ServeHandler(ctx, listener, withDashboard(server, dashboard))
 }
 
 // keysFromEnvironment returns the access key as a map from its ID to its secret, or nil if no

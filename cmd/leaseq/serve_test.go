@@ -97,7 +97,7 @@ func expectExit(t *testing.T, status int, wantText string, args ...string) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	var stdout, stderr strings.Builder
-	got, output := run(ctx, args, &stdout, &stderr), &stderr
+	got, output := run(ctx, args, streams{out: &stdout, err: &stderr}), &stderr
 	if status == 0 {
 		output = &stdout
 	}
@@ -108,19 +108,19 @@ func expectExit(t *testing.T, status int, wantText string, args ...string) {
 
 func TestHelpGoesToStdoutAndUsageErrorsToStderr(t *testing.T) {
 	expectExit(t, 0, "serve", "--help")
-	expectExit(t, 0, "--queue NAME\n", "serve", "--help")
+	expectExit(t, 0, "--queue=NAME", "serve", "--help")
 	expectExit(t, 0, keySecretVariable, "help", "serve")
 	expectExit(t, 2, "Usage")
-	expectExit(t, 2, `unknown command "sevre"`, "sevre")
+	expectExit(t, 2, `did you mean "serve"`, "sevre")
 	expectExit(t, 2, "-port", "serve", "--port", "1")
-	expectExit(t, 2, `unexpected argument "jobs"`, "serve", "jobs")
+	expectExit(t, 2, "unexpected argument jobs", "serve", "jobs")
 	expectExit(t, 2, "HOST:PORT", "serve", "--addr", "8910")
 	expectExit(t, 2, "letters, digits and hyphens", "serve", "--queue", "a_b")
-	expectExit(t, 2, "must name a directory", "serve", "--data", "")
+	expectExit(t, 2, "must not be empty", "serve", "--data", "")
 }
 
 func TestWithoutKeysOnlyLoopbackIsServed(t *testing.T) {
-	for _, addr := range []string{":0", "0.0.0.0:0", "[::]:0", ""} {
+	for _, addr := range []string{":0", "0.0.0.0:0", "[::]:0"} {
 		expectExit(t, 1, "not a loopback address", "serve", "--addr", addr)
 	}
 	expectExit(t, 0, "listening on", "serve", "--addr", "localhost:0")
