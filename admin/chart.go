@@ -45,6 +45,9 @@ func newChart(samples []sample, names []string, lines ...[]float64) chart {
 	start, span := samples[0].at, samples[len(samples)-1].at-samples[0].at
 	c := chart{Span: human.Duration(span), Peak: slices.Max(slices.Concat(lines...))}
 	for i, values := range lines {
+		if i > 0 && slices.Max(values) == 0 { // a flat line of failures would look like trouble
+			continue
+		}
 		var points []byte
 		for j, value := range values {
 			y := chartHeight

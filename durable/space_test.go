@@ -65,6 +65,9 @@ func TestAFullDiskStopsSendsAndNothingElse(t *testing.T) {
 				q := must(openOn(disk, cfg))
 				sent := fillDisk(t, q, c.body, c.opts)
 				disk.Limit(1) // something else takes whatever the file gives back
+				if !q.Stats().DiskFull {
+					t.Error("Stats does not say that the disk is full")
+				}
 
 				// Each message goes through the most that can happen to it, some of that in single commits.
 				consumeAll(t, q, func(d leaseq.Delivery[string]) error {
@@ -88,6 +91,18 @@ func TestAFullDiskStopsSendsAndNothingElse(t *testing.T) {
 				check(q.Close())
 			})
 		})
+	}
+}
+
+func TestADiskIsNoLongerSaidToBeFullOnceASendWouldFit(t *testing.T) {
+	disk := new(simdisk.File)
+	disk.Limit(1 << 20)
+	q := must(openOn(disk, leaseq.Config{}))
+	defer q.Close()
+	fillDisk(t, q, smallBody, noOptions)
+	wasFull := must(q.Counts(t.Context())).DiskFull
+	if disk.Limit(0); !wasFull || q.Stats().DiskFull {
+		t.Errorf("DiskFull went from %t to %t", wasFull, q.Stats().DiskFull)
 	}
 }
 
