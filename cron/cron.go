@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/leaseq/leaseq"
 )
@@ -61,7 +62,7 @@ func Run[T any](ctx context.Context, q leaseq.Interface[T], entries ...Entry[T])
 
 	// The sweep may have a long list to read, so ticks do not wait for it.
 	var sweeper sync.WaitGroup
-	r.calibrate(calls)
+	r.probeAll(calls)
 	wake := r.advanceDue(calls)
 	sweeper.Go(func() { r.keepSweeping(calls) })
 	for r.clock.sleepUntil(r.running, wake) {
@@ -77,6 +78,7 @@ type runner[T any] struct {
 	clock   *queueClock
 	entries []*entry[T]
 	byName  map[string]*entry[T]
+	strays  atomic.Pointer[strays] // as of the latest sweep
 
 	running  context.Context // ends when no more work should begin
 	stop     context.CancelFunc

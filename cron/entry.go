@@ -50,7 +50,7 @@ func (r *runner[T]) advanceDue(ctx context.Context) time.Time {
 }
 
 func (r *runner[T]) advanceOrBackOff(ctx context.Context, e *entry[T]) error {
-	err := r.advance(ctx, e)
+	err := r.advance(r.despiteStrays(ctx), e)
 	if err == nil {
 		e.backoff = 0
 		return nil
@@ -132,11 +132,27 @@ func (r *runner[T]) probe(ctx context.Context, e *entry[T]) error {
 	return err
 }
 
-// calibrate reads the queue's clock before the first ticks are chosen. If that fails, a later send reads it.
-func (r *runner[T]) calibrate(ctx context.Context) {
-	if len(r.entries) > 0 && r.running.Err() == nil {
-		first := r.entries[0].Entry
-		first.Options = append(first.Options, leaseq.FailIfFull())
-		_ = r.probe(ctx, &entry[T]{Entry: first})
+// probeAll reads the queue's clock, and fails the Run if the queue refuses an entry, before any marker is left in it.
+// If the queue is full or out of reach, later sends do both.
+func (r *runner[T]) probeAll(ctx context.Context) {
+	if _, _, err := r.queue.get(ctx, leaseq.ID{}); isFatal(err) { // a wrapper can be an Admin although its queue is not
+		r.report(err, 1)
 	}
+	var unreachable atomic.Bool
+	r.attempt(len(r.entries), func(i int) error {
+		if unreachable.Load() {
+			return nil
+		}
+		e := entry[T]{Entry: r.entries[i].Entry}
+		e.Options = append(e.Options, leaseq.FailIfFull())
+		switch err := r.probe(ctx, &e); {
+		case errors.Is(err, leaseq.ErrInvalidArgument):
+			r.fail(fmt.Errorf("entry %q: %w", e.Name, err))
+		case isFatal(err):
+			return err
+		case err != nil && !errors.Is(err, leaseq.ErrFull):
+			unreachable.Store(true)
+		}
+		return nil
+	})
 }

@@ -96,6 +96,13 @@ func (q queue[T]) reschedule(ctx context.Context, id leaseq.ID, t time.Time) err
 	return unlessTaken(q.admin.Reschedule(ctx, id, t))
 }
 
+func (q queue[T]) stored(ctx context.Context) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	s, err := q.admin.Counts(ctx)
+	return s.Active + s.Inactive + s.Delayed + s.Dead, err
+}
+
 func (q queue[T]) listDelayed(ctx context.Context, cursor string) (page []leaseq.Message[T], next string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

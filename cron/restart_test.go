@@ -2,12 +2,15 @@ package cron_test
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/cron"
 )
 
 // A service is a program with a durable queue, whose consumer starts before its schedules do.
@@ -157,5 +160,54 @@ func TestATickBetweenAttemptsIsLeftAlone(t *testing.T) {
 				runs.want(t, "a 1h at 2d1h")
 			})
 		})
+	}
+}
+
+func TestMarkersNeverKeepTicksOutOfASmallQueue(t *testing.T) {
+	for name, c := range map[string]struct {
+		before []entry
+		want   int // ticks in a day
+	}{
+		"a missed tick":   {[]entry{hourly("a")}, 25},
+		"a renamed entry": {[]entry{hourly("old")}, 24},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				q := newQueue(t, leaseq.Config{MaxMessages: 2})
+				runs, stop := record(t, q), start(t, q, c.before...)
+				until(time.Minute)
+				stop()
+				until(90 * time.Minute)
+				start(t, q, hourly("a"))
+				until(day + 90*time.Minute)
+				if got := runs.take(); len(got) != c.want {
+					t.Errorf("the ticks are %v", got)
+				}
+			})
+		})
+	}
+}
+
+// hollowAdmin is like a wrapper around a queue that is not an Admin.
+type hollowAdmin struct{ *queue }
+
+func (hollowAdmin) Get(context.Context, leaseq.ID) (m leaseq.Message[string], _ error) {
+	return m, errors.ErrUnsupported
+}
+
+func TestARunThatFailsAtTheStartLeavesNothingToBeDelivered(t *testing.T) {
+	q := newQueue(t, leaseq.Config{})
+	for _, c := range []struct {
+		q    leaseq.Interface[string]
+		last entry
+		want error
+	}{
+		{hollowAdmin{q}, hourly("b"), errors.ErrUnsupported},
+		{q, hourly("b", leaseq.WithPriority(99)), leaseq.ErrInvalidArgument},
+		{q, entry{Name: "b", Spec: "@daily", Body: strings.Repeat("x", 1<<20)}, leaseq.ErrInvalidArgument},
+	} {
+		if err := cron.Run(t.Context(), c.q, hourly("a"), c.last); !errors.Is(err, c.want) || q.Stats().Delayed > 0 {
+			t.Fatalf("Run gave %v, and left %+v", err, q.Stats())
+		}
 	}
 }
