@@ -110,8 +110,9 @@ func (p *pool[T]) fetchBatch(ctx context.Context, s *slot[T], options []leaseq.R
 func (p *pool[T]) fillBatch(s *slot[T]) (full bool) {
 	end := s.arrivedAt + p.batchWait
 	for p.room(s) > 0 {
+		sizeIfMore, isLate := len(s.batch)+min(p.room(s), p.queueBatchSize()), p.now() >= end
 		err := p.fetch(s.round.receiving, s, append(s.options, leaseq.WithWait(max(0, end-p.now()))))
-		if !p.holdArrived(s) || err != nil {
+		if !p.holdArrived(s) || err != nil || isLate && len(s.batch) < sizeIfMore { // a trickle must not hold the batch past its wait
 			return false
 		}
 	}
@@ -151,7 +152,8 @@ func (p *pool[T]) invokeBatch(ctx context.Context, s *slot[T]) result {
 	if len(partial.Errs) != len(s.batch) {
 		return result{err: fmt.Errorf("the handler's BatchError has %d entries for %d messages: %w", len(partial.Errs), len(s.batch), err)}
 	}
-	errs := slices.Clone(partial.Errs)
+	var timeout *timeoutError
+	errs, timedOut := slices.Clone(partial.Errs), errors.As(err, &timeout) && errors.Is(timeout.err, partial)
 	for i := range errs {
 		if s.batch[i].ID != s.leases[i].id {
 			return result{err: fmt.Errorf("the handler reordered its messages, so its BatchError is ambiguous: %w", err)}
@@ -159,7 +161,10 @@ func (p *pool[T]) invokeBatch(ctx context.Context, s *slot[T]) result {
 		if errs[i] == nil {
 			continue
 		}
-		if exercise(errs[i]); wanted != nil {
+		if exercise(errs[i]); timedOut {
+			errs[i] = &timeoutError{timeout.limit, errs[i]}
+		}
+		if wanted != nil {
 			errs[i] = &handlerError{errs[i], wanted.action, wanted.delay}
 		}
 	}

@@ -267,3 +267,38 @@ func TestABadBatchConfigIsRefused(t *testing.T) {
 		}
 	})
 }
+
+// distant is a queue whose receives take a round trip.
+type distant struct{ leaseq.Interface[string] }
+
+func (q distant) ReceiveBatch(ctx context.Context, n int, opts ...leaseq.ReceiveOption) ([]leaseq.Delivery[string], error) {
+	time.Sleep(20 * time.Millisecond)
+	return q.Interface.ReceiveBatch(ctx, n, opts...)
+}
+
+func TestATrickleDoesNotHoldABatchPastItsWait(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(r *rig) {
+		r.runBatch(distant{r.q}, worker.BatchConfig{Size: 500, Wait: 100 * time.Millisecond}, succeedAll)
+		for range 20 {
+			r.send("a")
+			r.advance(10 * time.Millisecond)
+		}
+		if r.q.Stats().Totals.Deleted == 0 {
+			r.Fatal("no batch has run in twice the wait")
+		}
+		r.advance(time.Second)
+	})
+}
+
+func TestTheFailuresOfABatchThatTimedOutNameTheTimeout(t *testing.T) {
+	inBubble(t, leaseq.Config{MaxDequeueCount: 1}, func(r *rig) {
+		r.sendEach("ab")
+		r.runBatch(r.q, worker.BatchConfig{Config: worker.Config{Timeout: time.Second}}, func(ctx context.Context, _ []message) error {
+			<-ctx.Done()
+			return &leaseq.BatchError{Errs: []error{nil, ctx.Err()}}
+		})
+		if r.advance(time.Second); !strings.Contains(r.only(leaseq.Dead).DeadReason, "timed out after 1s") {
+			r.Fatal(r.only(leaseq.Dead).DeadReason)
+		}
+	})
+}

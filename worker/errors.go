@@ -48,6 +48,7 @@ func IsSnooze(err error) bool {
 
 // Defer returns an error for a message that this program cannot handle, though another release
 // of it may. The failure is logged, and the message is delivered again, but it never becomes Dead.
+// That needs a [leaseq.Retrier]; on any other queue every delivery counts.
 //
 // Only a first attempt that is not also the last counts, so that err is stored as the LastError.
 // After that, the delay grows with the message's age, up to a minute or the backoff if that is longer.

@@ -263,6 +263,7 @@ func TestTheWorkGoesOnIfOnEventPanics(t *testing.T) {
 		r.waitEmpty()
 		r.wantCleanStop()
 		r.want(counts{deleted: 1})
+		synctest.Wait() // the timer's goroutine reports that the retry is due
 		r.wantLogged("OnEvent panicked on the due event", "OnEvent panicked on the received event")
 	})
 }

@@ -37,6 +37,9 @@ func WithPolicy[T any](p Policy, handle Handler[T]) Handler[T] {
 		if m.DequeueCount == p.MaxAttempts && m.LastError == rules.LapsedError && runOf(ctx).makeWayFor(m.ID) {
 			return &handlerError{err: errNotStarted, action: snoozeMessage}
 		}
+		if p.Timeout > 0 {
+			defer runOf(ctx).logIfOverdue(m.ID, m.DequeueCount, p.Timeout)()
+		}
 		defer func() {
 			if recovered := recover(); recovered != nil {
 				err = newPanicError(recovered)
@@ -60,8 +63,9 @@ func (e *policyError) Unwrap() error { return e.err }
 
 // runInfo is what middleware needs from the worker that calls it. It is in a handler's context, under runKey.
 type runInfo struct {
-	clock      workerClock
-	makeWayFor func(suspect leaseq.ID) bool
+	clock        workerClock
+	makeWayFor   func(suspect leaseq.ID) bool
+	logIfOverdue func(id leaseq.ID, attempt int, timeout time.Duration) (stop func())
 }
 
 type runKey struct{}
@@ -70,7 +74,9 @@ func runOf(ctx context.Context) *runInfo {
 	if run, ok := ctx.Value(runKey{}).(*runInfo); ok {
 		return run
 	}
-	return &runInfo{newWorkerClock(nil), func(leaseq.ID) bool { return false }} // the handler was called directly
+	return &runInfo{ // the handler was called directly
+		newWorkerClock(nil), func(leaseq.ID) bool { return false }, func(leaseq.ID, int, time.Duration) func() { return noop },
+	}
 }
 
 // withTimeout gives handle a context that ends after limit, if that is positive, on the clock of the worker that calls it.

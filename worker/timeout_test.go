@@ -76,6 +76,18 @@ func TestAHandlerThatIgnoresItsTimeoutKeepsItsMessageAndIsLogged(t *testing.T) {
 	})
 }
 
+func TestAHandlerThatIgnoresItsPolicysTimeoutIsLogged(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(r *rig) {
+		r.run(r.q, worker.Config{}, worker.WithPolicy(worker.Policy{Timeout: time.Second}, func(context.Context, message) error {
+			time.Sleep(time.Minute)
+			return nil
+		}))
+		r.send("a")
+		r.advance(time.Minute)
+		r.wantLogged("ignores its timeout", "running=31s")
+	})
+}
+
 func TestAHandlerIsLoggedAfterEachHourThatItRuns(t *testing.T) {
 	for _, lease := range []time.Duration{time.Minute, 12 * time.Hour} {
 		inBubble(t, leaseq.Config{VisibilityTimeout: lease}, func(r *rig) {

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"math"
 	"time"
+
+	"github.com/leaseq/leaseq"
 )
 
 const (
@@ -59,6 +61,19 @@ func (p *pool[T]) warningAfter(running time.Duration) time.Duration {
 
 var errStillRunning = errors.New("it has not returned")
 
+const ignoresTimeout = "handler ignores its timeout; it keeps its message until it returns"
+
+// logIfOverdue does for a Policy's timeout what the watch does for the worker's own.
+func (p *pool[T]) logIfOverdue(id leaseq.ID, attempt int, timeout time.Duration) (stop func()) {
+	if p.Timeout > 0 && p.Timeout <= timeout {
+		return noop
+	}
+	overdue := min(timeout, longestPause) + p.ShutdownGrace
+	return p.at(p.now()+overdue, func() {
+		p.log(slog.LevelError, &lease{id: id, attempt: attempt}, ignoresTimeout, errStillRunning, "running", overdue.Round(time.Second))
+	})
+}
+
 // onWatch does what is due for the slot's handler. A spurious call is harmless.
 func (p *pool[T]) onWatch(s *slot[T]) {
 	s.mu.Lock()
@@ -88,7 +103,7 @@ func (p *pool[T]) onWatch(s *slot[T]) {
 	}
 	level, text := slog.LevelWarn, "handler is taking long"
 	if p.Timeout > 0 && running > p.Timeout {
-		level, text = slog.LevelError, "handler ignores its timeout; it keeps its message until it returns"
+		level, text = slog.LevelError, ignoresTimeout
 	}
 	p.log(level, &first, text, errStillRunning, "running", running.Round(time.Second))
 }

@@ -61,7 +61,7 @@ func (p *pool[T]) run(ctx context.Context, cfg Config) (err error) {
 	}
 	p.local, _ = p.queue.(*leaseq.Queue[T])
 	p.workerClock, p.slots, p.runsAlone = newWorkerClock(queueCfg.Clock), map[*slot[T]]struct{}{}, map[leaseq.ID]int{}
-	p.values = context.WithValue(context.WithoutCancel(ctx), runKey{}, &runInfo{p.workerClock, p.makeWayFor})
+	p.values = context.WithValue(context.WithoutCancel(ctx), runKey{}, &runInfo{p.workerClock, p.makeWayFor, p.logIfOverdue})
 	p.running, p.stopRunning = context.WithCancel(ctx)
 	p.working, p.stopWorking = context.WithCancel(p.values)
 	defer p.stopRunning()
