@@ -74,7 +74,7 @@ func (q *Queue[T]) RedriveAll(ctx context.Context) (redriven int, err error) {
 	if _, err := q.catchUp(ctx); err != nil {
 		return 0, err
 	}
-	seqs, err := query[int64](ctx, q.client, "SELECT leaseq.dead_seqs($1::bigint)", q.combiner.id)
+	seqs, err := queryWithin[int64](ctx, q.client, overhaulTimeout, "SELECT leaseq.dead_seqs($1::bigint)", q.combiner.id)
 	if err != nil {
 		return 0, err
 	}

@@ -137,7 +137,7 @@ func (q *combiner) reviewWaitersLocked(s *state) {
 	firstSender := true
 	for _, c := range q.calls {
 		switch {
-		case !c.parked || c.finished:
+		case !c.parked || c.finished || c.withdrawn != nil:
 		case s.behind, c.awaits == aMessage && s.has(aMessage):
 			q.noticed = math.MaxInt64
 		case c.awaits != someRoom:

@@ -140,8 +140,8 @@ func (c *Client) combinerFor(id int64) (*combiner, error) {
 }
 
 // use runs a query outside the rounds, with a context that Close ends too.
-func (c *Client) use(ctx context.Context, query func(context.Context) error) error {
-	bounded, cancel := context.WithCancel(ctx)
+func (c *Client) use(ctx context.Context, timeout time.Duration, query func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(c.lifetime, cancel)()
 	switch err := query(bounded); {
@@ -151,6 +151,8 @@ func (c *Client) use(ctx context.Context, query func(context.Context) error) err
 		return ctx.Err()
 	case c.closed.Load():
 		return leaseq.ErrClosed
+	case bounded.Err() != nil:
+		return errNoReply
 	default:
 		return wrap(err)
 	}

@@ -22,13 +22,14 @@ type combiner struct {
 	id     int64
 	state  atomic.Pointer[state] // after the latest round; replaced under mu
 
-	mu      sync.Mutex // guards the rest
-	calls   []*call    // the unfinished ones, in order of arrival
-	running bool       // a goroutine is making rounds
-	noticed int64      // the highest version that has been announced since the latest round began
-	timer   *clock.Timer
-	orphans []int64 // the lease tokens of rounds whose replies were lost
-	closed  bool
+	mu          sync.Mutex // guards the rest
+	calls       []*call    // the unfinished ones, in order of arrival
+	running     bool       // a goroutine is making rounds
+	noticed     int64      // the highest version that has been announced since the latest round began
+	timer       *clock.Timer
+	orphans     []int64 // the lease tokens of rounds whose replies were lost
+	closed      bool
+	quietRounds int // since the last that found a message sent or changed
 }
 
 func newCombiner(client *Client, id int64) *combiner {
@@ -69,6 +70,7 @@ func (q *combiner) do(ctx context.Context, c *call, wait time.Duration) error {
 	q.withdraw(c, ctx.Err())
 	select {
 	case <-c.done:
+		c.cohort.wake()
 		return c.err
 	case <-time.After(replyGrace):
 		return q.abandon(c, ctx.Err())
@@ -113,6 +115,11 @@ func (q *combiner) withdraw(c *call, err error) {
 		c.withdrawn = err
 	default:
 		q.removeLocked(c, err)
+		if c.awaits == someRoom { // the sender behind it may fit
+			q.reviewWaitersLocked(q.state.Load())
+			q.dropFinishedLocked()
+			q.runIfNeededLocked()
+		}
 	}
 }
 
@@ -142,7 +149,12 @@ func (q *combiner) dropFinishedLocked() {
 func (q *combiner) notice(version int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.noticed = max(q.noticed, version); q.needsRoundLocked() {
+	q.noticed = max(q.noticed, version)
+	q.runIfNeededLocked()
+}
+
+func (q *combiner) runIfNeededLocked() {
+	if q.needsRoundLocked() {
 		q.runLocked()
 	}
 }
@@ -176,7 +188,9 @@ func (q *combiner) run() {
 
 		sleep := fallbackInterval
 		if err == nil {
-			q.state.Store(reply.state)
+			if q.quietRounds++; reply.state.stats.Totals != q.state.Swap(reply.state).stats.Totals {
+				q.quietRounds = 0
+			}
 			q.answerLocked(r, reply)
 			sleep = q.sleepAfter(r, reply.state) - q.client.clock.Since(began)
 		} else {
@@ -211,8 +225,9 @@ func (q *combiner) reviewParkedLocked() {
 	q.dropFinishedLocked()
 }
 
-// inboxPollInterval is how often receivers ask while SendTx may be sending without a notice.
-const inboxPollInterval = 5 * time.Millisecond
+// inboxPollStep is how often receivers ask while SendTx may be sending without a notice.
+// Each round that finds nothing adds a step, since one transaction can stay open for hours.
+const inboxPollStep = 5 * time.Millisecond
 
 // sleepAfter returns how long after the start of a round the parked calls must be tried again, unless a notice comes.
 func (q *combiner) sleepAfter(r *round, s *state) time.Duration {
@@ -220,7 +235,7 @@ func (q *combiner) sleepAfter(r *round, s *state) time.Duration {
 	case !q.client.listening.Load() || r.awaited == 0:
 		return min(s.nextChange.Sub(s.now), cmp.Or(q.client.pollInterval, fallbackInterval))
 	case r.awaited&aMessage != 0 && s.watchers&aNoticeFromSendTx == 0:
-		return min(s.alarm.Sub(s.now), inboxPollInterval)
+		return min(s.alarm.Sub(s.now), time.Duration(max(1, q.quietRounds))*inboxPollStep, fallbackInterval)
 	}
 	return s.alarm.Sub(s.now)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/leaseq/leaseq/internal/rules"
 	"github.com/leaseq/leaseq/storage"
 )
 
@@ -26,8 +27,14 @@ func (q *Queue[T]) Export(ctx context.Context, w storage.Importer) error {
 	if _, err := q.catchUp(ctx); err != nil {
 		return err
 	}
-	return q.client.use(ctx, func(ctx context.Context) error {
-		return pgx.BeginTxFunc(ctx, q.client.pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
+	return q.client.use(ctx, forever, func(ctx context.Context) error {
+		pooled, err := q.client.pool.Acquire(ctx)
+		if err != nil {
+			return err
+		}
+		conn := pooled.Hijack() // so that the rounds keep their share of connections
+		defer conn.Close(ctx)
+		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
 			for _, step := range []func(context.Context, pgx.Tx, storage.Importer) error{q.exportHeader, q.exportMessages, q.exportKeys} {
 				if err := step(ctx, tx, w); err != nil {
 					return err
@@ -51,14 +58,14 @@ func (q *Queue[T]) exportHeader(ctx context.Context, tx pgx.Tx, w storage.Import
 	return w.Header(storage.Header{
 		QueueID: uint64(q.combiner.id), NextSeq: uint64(lastSeq) + 1, Time: queueTime(s.now), Paused: s.stats.Paused, Totals: storage.Totals(s.stats.Totals),
 		Config: storage.Config{
-			VisibilityTimeout: cfg.VisibilityTimeout, MaxMessages: cfg.MaxMessages, MaxDequeueCount: cfg.MaxDequeueCount,
-			Retention: cfg.Retention, DedupWindow: cfg.DedupWindow, Limits: storage.Limits(cfg.Limits),
+			VisibilityTimeout: cfg.VisibilityTimeout, MaxMessages: int(s.maxMessages), MaxDequeueCount: int(s.maxAttempts),
+			Retention: fromMicros(s.retention), DedupWindow: fromMicros(s.dedupWindow), Limits: storage.Limits(cfg.Limits),
 		},
 	})
 }
 
 var storedPlaces = map[string]storage.Place{
-	placeActive: storage.Active, placeLeased: storage.Inactive, "cancelled": storage.Cancelled,
+	placeActive: storage.Active, placeLeased: storage.Inactive, placeCancelled: storage.Cancelled,
 	placeDelayed: storage.Delayed, placeBlocked: storage.Blocked, placeDead: storage.Dead,
 }
 
@@ -83,6 +90,8 @@ func (q *Queue[T]) exportMessages(ctx context.Context, tx pgx.Tx, w storage.Impo
 		}
 		if r.retrying && m.Place == storage.Delayed {
 			m.Place = storage.Backoff
+		} else if r.lapsed && m.Place == storage.Dead {
+			m.Reason = rules.LapsedDeadReason
 		}
 		return w.Message(&m, r.body)
 	})

@@ -15,8 +15,12 @@ import (
 )
 
 // query returns the one column of a query that takes no lock.
-func query[V any](ctx context.Context, c *Client, sql string, args ...any) (column []V, err error) {
-	err = c.use(ctx, func(ctx context.Context) error {
+func query[V any](ctx context.Context, c *Client, sql string, args ...any) ([]V, error) {
+	return queryWithin[V](ctx, c, roundTimeout, sql, args...)
+}
+
+func queryWithin[V any](ctx context.Context, c *Client, timeout time.Duration, sql string, args ...any) (column []V, err error) {
+	err = c.use(ctx, timeout, func(ctx context.Context) error {
 		rows, _ := c.pool.Query(ctx, c.schema.qualify(sql), args...) // the rows report its error
 		column, err = pgx.CollectRows(rows, pgx.RowTo[V])
 		return err

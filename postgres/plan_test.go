@@ -17,6 +17,11 @@ import (
 // A query that misses its index is still right, so only the server's count of rows shows it.
 func TestNoCallReadsTheRowsOfOtherMessages(t *testing.T) {
 	const crowd = 2000 // in each place
+	var version int
+	check(t, pgtest.Pool(t).QueryRow(t.Context(), "SELECT current_setting('server_version_num')::integer").Scan(&version))
+	if version < 150000 {
+		t.Skip("before PostgreSQL 15, there is no telling when the server's counts are complete")
+	}
 	for _, analyzed := range []string{"never", "when empty", "when full"} {
 		t.Run("analyzed "+analyzed, func(t *testing.T) {
 			t.Parallel()

@@ -120,7 +120,7 @@ func (c *Client) queueID(ctx context.Context, name string) (id int64, err error)
 	const find = "SELECT id FROM leaseq.queues WHERE name = $1"
 	const create = `WITH added AS (INSERT INTO leaseq.queues VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING id)
 		INSERT INTO leaseq.states (queue) SELECT id FROM added`
-	err = c.use(ctx, func(ctx context.Context) error {
+	err = c.use(ctx, roundTimeout, func(ctx context.Context) error {
 		return pgx.BeginTxFunc(ctx, c.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 			if _, err := tx.Exec(ctx, c.schema.qualify(create), int64(rules.NewNonce()), name); err != nil {
 				return err

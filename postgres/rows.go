@@ -124,13 +124,14 @@ func (s *state) has(c condition) bool {
 	}
 }
 
-// The values of the type place that a listing can have.
+// The values of the type place.
 const (
-	placeActive  = "active"
-	placeLeased  = "leased"
-	placeDelayed = "delayed"
-	placeBlocked = "blocked"
-	placeDead    = "dead"
+	placeActive    = "active"
+	placeLeased    = "leased"
+	placeCancelled = "cancelled"
+	placeDelayed   = "delayed"
+	placeBlocked   = "blocked"
+	placeDead      = "dead"
 )
 
 // The function pack leaves out the place "leased".

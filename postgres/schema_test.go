@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/codec"
@@ -121,4 +122,23 @@ func TestABadNameOrSettingIsRefused(t *testing.T) {
 	for _, name := range []string{"", "\xff", strings.Repeat("x", 256)} {
 		wantErr(t, errOf(postgres.Open(t.Context(), client, name, codec.String(), leaseq.Config{})), leaseq.ErrInvalidArgument, "name")
 	}
+}
+
+func TestARoleThatCannotFlushIsRefusedBeforeAnythingIsCommitted(t *testing.T) {
+	schema, pool := pgtest.Schema(t), pgtest.Pool(t)
+	owner := open(t, newClient(t, schema, nil), leaseq.Config{})
+	exec(t, pool, strings.ReplaceAll(`CREATE ROLE NAME; GRANT USAGE ON SCHEMA NAME TO NAME;
+		GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA NAME TO NAME; GRANT USAGE ON ALL SEQUENCES IN SCHEMA NAME TO NAME`, "NAME", schema))
+	t.Cleanup(func() { exec(t, pool, "DROP OWNED BY "+schema+"; DROP ROLE "+schema) })
+	cfg := pool.Config()
+	cfg.ConnConfig.RuntimeParams["role"] = schema
+	restricted, err := pgxpool.NewWithConfig(t.Context(), cfg)
+	check(t, err)
+	defer restricted.Close()
+	q := open(t, connect(t, restricted, postgres.Config{Schema: schema, ManualMigration: true}, nil), leaseq.Config{})
+
+	wantErr(t, errOf(q.Send(t.Context(), "refused")), leaseq.ErrDenied, "UPDATE")
+	exec(t, pool, "GRANT UPDATE ON ALL SEQUENCES IN SCHEMA "+schema+" TO "+schema)
+	mustSend(t, q, "stored")
+	take(t, owner, "stored")
 }

@@ -110,6 +110,7 @@ func bytesOrNil[S ~string](text S) []byte {
 //   - A message that is a Duplicate by its coalesce key is stored after all, if the key's holder has been received before the commit.
 //   - It never waits for room, and returns [leaseq.ErrFull] instead. Transactions that are open together can take the queue over MaxMessages.
 //   - A delayed message has no receipt.
+//   - Above READ COMMITTED, Duplicate goes by the transaction's snapshot, and the message is stored after all if its key is free after the commit.
 //
 // An invalid argument or a full queue leaves tx usable.
 func (q *Queue[T]) SendTx(ctx context.Context, tx pgx.Tx, body T, opts ...leaseq.SendOption) (leaseq.Sent, error) {
@@ -129,7 +130,7 @@ func (q *Queue[T]) SendSQLTx(ctx context.Context, tx *sql.Tx, body T, opts ...le
 
 // Drivers differ on whether nil bytes are null, so the query sees to that.
 const sendTxSQL = `SELECT * FROM leaseq.send_in_transaction($1::bigint, $2::boolean, $3::boolean, $4::bigint, $5::bigint, $6::smallint,
-	nullif($7::bytea, ''), nullif($8::bytea, ''), nullif($9::bytea, ''), nullif($10::bytea, ''), coalesce($11::bytea, ''), $12::boolean)`
+	nullif($7::bytea, ''), nullif($8::bytea, ''), nullif($9::bytea, ''), nullif($10::bytea, ''), coalesce($11::bytea, ''), $12::bigint)`
 
 func (q *Queue[T]) sendThrough(ctx context.Context, body T, opts []leaseq.SendOption, queryRow func(string, ...any) pgx.Row) (leaseq.Sent, error) {
 	var c call
@@ -140,22 +141,24 @@ func (q *Queue[T]) sendThrough(ctx context.Context, body T, opts []leaseq.SendOp
 		return leaseq.Sent{}, leaseq.ErrClosed
 	}
 	u := &c.sends[0]
-	for caughtUp := false; ; caughtUp = true {
+	for stored := (sql.NullInt64{}); ; {
 		var seq sql.NullInt64
 		var duplicate bool
 		var capacity, used int
 		err := queryRow(q.client.sendTxSQL, q.combiner.id, c.flags&fromHandler != 0, c.flags&failIfFull != 0, u.delay, u.unixTime, u.priority,
-			u.group, u.dedupKey, u.coalesceKey, u.attributes, u.body, caughtUp).Scan(&seq, &duplicate, &capacity, &used)
+			u.group, u.dedupKey, u.coalesceKey, u.attributes, u.body, stored).Scan(&seq, &duplicate, &capacity, &used)
 		switch {
 		case err != nil:
 			return leaseq.Sent{}, wrap(err)
 		case seq.Valid:
 			return leaseq.Sent{ID: handle{q.combiner.id, seq.Int64}.id(), Duplicate: duplicate}, nil
-		case caughtUp:
+		case stored.Valid:
 			return leaseq.Sent{}, rules.NoRoom(capacity, used, 0)
 		}
-		if _, err := q.catchUp(ctx); err != nil { // messages that have expired take room and hold keys until a round drops them
+		s, err := q.catchUp(ctx) // messages that have expired take room and hold keys until a round drops them
+		if err != nil {
 			return leaseq.Sent{}, err
 		}
+		stored = sql.NullInt64{Int64: int64(s.stored()), Valid: true}
 	}
 }

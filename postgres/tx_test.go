@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -194,7 +195,7 @@ func TestSendTxNotifiesOnlyWhileAReceiverCountsOnThat(t *testing.T) {
 	sendInTx(t, a, early, "sent before anyone waited")
 	woken := blockReceive(t, b, "sent before anyone waited")
 	commit(early)
-	clock.Add(5 * time.Millisecond)
+	clock.Add(time.Second)
 	check(t, woken())
 
 	woken = blockReceive(t, b, "sent to a sleeper")
@@ -204,8 +205,7 @@ func TestSendTxNotifiesOnlyWhileAReceiverCountsOnThat(t *testing.T) {
 
 func TestATransactionWithAnOldSnapshotWakesAReceiverThatCameLater(t *testing.T) {
 	a, b := replicas(t, leaseq.Config{}, newClock(t))
-	tx := beginTx(t)
-	check(t, errOf(tx.Exec(t.Context(), "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT")))
+	tx := beginTxAt(t, pgx.RepeatableRead)
 	woken := blockReceive(t, b, "m")
 	sendInTx(t, a, tx, "m")
 	check(t, tx.Commit(t.Context()))
@@ -228,4 +228,79 @@ func TestNoBurstOfTransactionsLeavesAMessageUnnoticed(t *testing.T) {
 			check(t, result())
 		}
 	}
+}
+
+func beginTxAt(t *testing.T, level pgx.TxIsoLevel) pgx.Tx {
+	tx := beginTx(t)
+	check(t, errOf(tx.Exec(t.Context(), "SET TRANSACTION ISOLATION LEVEL "+string(level)+"; SELECT")))
+	return tx
+}
+
+func TestAnOldSnapshotCostsNoMessageAndNoRoom(t *testing.T) {
+	q, _ := replicas(t, leaseq.Config{MaxMessages: 1}, nil)
+	key := leaseq.WithDedupKey("k")
+	mustSend(t, q, "old", key)
+	keyed, plain := beginTxAt(t, pgx.RepeatableRead), beginTxAt(t, pgx.RepeatableRead)
+	check(t, q.Delete(t.Context(), take(t, q, "old").Receipt))
+	sendInTx(t, q, plain, "finds room")
+	sendInTx(t, q, keyed, "new", key)
+	check(t, keyed.Commit(t.Context()))
+	take(t, q, "new")
+}
+
+func TestSerializableSendersDoNotAbortEachOther(t *testing.T) {
+	q, _ := replicas(t, leaseq.Config{MaxMessages: 10}, nil)
+	a, b := beginTxAt(t, pgx.Serializable), beginTxAt(t, pgx.Serializable)
+	for i, tx := range []pgx.Tx{a, b, a, b} {
+		sendInTx(t, q, tx, "m", leaseq.WithDedupKey(strconv.Itoa(i)))
+	}
+	check(t, a.Commit(t.Context()))
+	check(t, b.Commit(t.Context()))
+	wantEqual(t, countsOf(t, q).Active, 4)
+}
+
+func TestSendTxSeesAKeyThatARoundIsMoving(t *testing.T) {
+	a, b := replicas(t, leaseq.Config{}, nil)
+	pool := pgtest.Pool(t)
+	for i := range 400 {
+		key := leaseq.WithDedupKey(strconv.Itoa(i))
+		check(t, pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) error { return errOf(a.SendTx(t.Context(), tx, "m", key)) }))
+		moved := inBackground(t, func() error { return errOf(b.Counts(t.Context())) })
+		check(t, pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) error {
+			for range 5 {
+				wantEqual(t, sendInTx(t, a, tx, "m", key).Duplicate, true)
+			}
+			return nil
+		}))
+		check(t, moved())
+	}
+}
+
+// These races are too narrow to meet, so the test calls the two sides with what each would have read.
+func TestNeitherSideOfANoticeTrustsWhatItReadBeforeTheLock(t *testing.T) {
+	schema, pool := pgtest.Schema(t), pgtest.Pool(t)
+	q := open(t, newClient(t, schema, newClock(t)), leaseq.Config{})
+	ask := func(expression string) (answer bool) {
+		check(t, pool.QueryRow(t.Context(), strings.ReplaceAll("SELECT "+expression+" FROM leaseq.states s", "leaseq", schema)).Scan(&answer))
+		return answer
+	}
+	const isWatched, wouldWatch = "leaseq.watches_inbox(s.watchers)", "leaseq.watches_inbox((leaseq.watch_inbox(s)).watchers)"
+	sendOne := func(tx pgx.Tx) error { return errOf(q.SendTx(t.Context(), tx, "m")) }
+	check(t, pgx.BeginFunc(t.Context(), pool, sendOne))
+	wantEqual(t, ask(wouldWatch), false)
+	take(t, q, "m")
+	wantEqual(t, ask(wouldWatch), true)
+
+	woken := blockReceive(t, q, "m")
+	wantEqual(t, ask(`leaseq.must_notify(jsonb_populate_record(s, '{"watchers": 0}'))`), true)
+	check(t, pgx.BeginFunc(t.Context(), pool, sendOne))
+	check(t, woken())
+
+	inBackground(t, func() error { return errOf(q.Receive(t.Context())) })
+	batch := inBackground(t, func() error { return errOf(q.ReceiveBatch(t.Context(), 2)) })
+	waitUntil(t, "both wait", func() bool { return countsOf(t, q).Waiting == 2 && q.IsAsleep() })
+	wantEqual(t, ask(isWatched), true)
+	check(t, pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) error { return errors.Join(sendOne(tx), sendOne(tx)) }))
+	check(t, batch())
+	wantEqual(t, ask(isWatched), false) // the inbox was busy
 }

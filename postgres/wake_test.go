@@ -125,3 +125,20 @@ func TestCloseEndsBlockedCallsAndRefusesLaterOnes(t *testing.T) {
 	wantErr(t, errOf(q.SendTx(t.Context(), beginTx(t), "m")), leaseq.ErrClosed)
 	wantErr(t, errOf(q.Counts(t.Context())), leaseq.ErrClosed)
 }
+
+func TestASenderGoesOnWhenTheOneAheadOfItGivesUp(t *testing.T) {
+	q, _ := replicas(t, leaseq.Config{MaxMessages: 3}, newClock(t))
+	mustSend(t, q, "stored")
+	awaitSenders := func(n int) {
+		waitUntil(t, "the senders wait", func() bool { return countsOf(t, q).WaitingSenders == n })
+		waitUntil(t, "the queue is asleep", q.IsAsleep)
+	}
+	ctx, giveUp := context.WithCancel(t.Context())
+	large := inBackground(t, func() error { return errOf(q.SendBatch(ctx, make([]leaseq.Outgoing[string], 3))) })
+	awaitSenders(1)
+	small := inBackground(t, func() error { return errOf(q.Send(t.Context(), "small")) })
+	awaitSenders(2)
+	giveUp()
+	wantErr(t, large(), context.Canceled)
+	check(t, small())
+}

@@ -47,7 +47,7 @@ func run(ctx context.Context, url, schema string, out io.Writer) (err error) {
 	}
 	cfg, err := pgxpool.ParseConfig(url)
 	if err != nil {
-		return err
+		return errors.New("the URL is not a valid connection string") // err could show its password
 	}
 	cfg.ConnConfig.RuntimeParams["search_path"] = schema // for the table of orders
 	pool, err := pgxpool.NewWithConfig(ctx, cfg)

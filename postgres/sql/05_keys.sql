@@ -1,5 +1,5 @@
 -- Returns the seq of the message that holds a key, or null. A key whose window has ended is free before it is swept.
-CREATE FUNCTION leaseq.holder_of(q leaseq.states, dedup boolean, wanted bytea, OUT seq bigint) LANGUAGE plpgsql AS $body$
+CREATE FUNCTION leaseq.holder_of(q leaseq.states, dedup boolean, wanted bytea, OUT seq bigint) LANGUAGE plpgsql STABLE AS $body$
 BEGIN
     IF wanted IS NOT NULL THEN
         SELECT k.holder INTO seq FROM leaseq.keys k

@@ -132,9 +132,15 @@ BEGIN
         s.priorities, s.group_keys, s.dedup_keys, s.coalesce_keys, s.attribute_sets, s.bodies);
 END $body$;
 
+-- Such a transaction sees the queue as it was, so it may not drop a message for what it sees.
+-- Nor does it read the inbox, which would make serializable senders abort each other.
+CREATE FUNCTION leaseq.has_old_snapshot() RETURNS boolean LANGUAGE sql STABLE
+RETURN current_setting('transaction_isolation') IN ('repeatable read', 'serializable');
+
 -- Returns the seq of the message, in the queue or in the inbox, that holds a key. It is for callers without the lock, so
 -- it does not count a holder that has expired or died since the last round.
-CREATE FUNCTION leaseq.visible_holder_of(q leaseq.states, dedup boolean, wanted bytea, OUT holder bigint) LANGUAGE plpgsql AS $body$
+-- It is STABLE so that it reads one snapshot, since a round can move the holder from the inbox to the queue.
+CREATE FUNCTION leaseq.visible_holder_of(q leaseq.states, dedup boolean, wanted bytea, OUT holder bigint) LANGUAGE plpgsql STABLE AS $body$
 BEGIN
     holder := leaseq.holder_of(q, dedup, wanted);
     IF holder IS NOT NULL THEN
@@ -144,27 +150,37 @@ BEGIN
             RETURN;
         END IF;
     END IF;
-    IF dedup THEN
+    IF leaseq.has_old_snapshot() THEN
+        holder := NULL;
+    ELSIF dedup THEN
         SELECT i.seq INTO holder FROM leaseq.inbox i WHERE i.queue = q.queue AND i.dedup_key >= wanted AND i.dedup_key <= wanted ORDER BY i.dedup_key LIMIT 1;
     ELSE
         SELECT i.seq INTO holder FROM leaseq.inbox i WHERE i.queue = q.queue AND i.coalesce_key >= wanted AND i.coalesce_key <= wanted ORDER BY i.coalesce_key LIMIT 1;
     END IF;
 END $body$;
 
+-- See wake_watchers for the other bits.
+CREATE FUNCTION leaseq.inbox_bit() RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN 16;
+
+CREATE FUNCTION leaseq.watches_inbox(watchers integer) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN (watchers & leaseq.inbox_bit()) > 0;
+
 -- Transactions that notify commit one at a time, server-wide, so a send does so only if a receiver counts on it; see watch_inbox.
 -- Otherwise it holds a shared lock to its end, by which a receiver knows not to. An old snapshot cannot tell, and so notifies.
 CREATE FUNCTION leaseq.must_notify(q leaseq.states) RETURNS boolean LANGUAGE plpgsql AS $body$
 BEGIN
-    IF q.watchers & 16 > 0 OR current_setting('transaction_isolation') <> 'read committed' OR NOT pg_try_advisory_xact_lock_shared(~q.queue) THEN
+    IF leaseq.watches_inbox(q.watchers) OR leaseq.has_old_snapshot() OR NOT pg_try_advisory_xact_lock_shared(~q.queue) THEN
         RETURN true;
     END IF;
-    RETURN (leaseq.state_of(q.queue)).watchers & 16 > 0; -- a receiver may have come just before the lock
+    RETURN leaseq.watches_inbox((leaseq.state_of(q.queue)).watchers); -- a receiver may have come just before the lock
 END $body$;
 
 -- Sends a message in the caller's transaction. The result is its seq, or that of the message that holds its
 -- key, and null if there is no room or the client must first catch up. A lack of room is no SQL error, which would abort the transaction.
+-- stored_now is null until the client has caught up.
 CREATE FUNCTION leaseq.send_in_transaction(queue_id bigint, from_handler boolean, may_fail boolean, delay bigint, unix_time bigint, priority smallint,
-    group_key bytea, dedup_key bytea, coalesce_key bytea, attributes bytea, body bytea, caught_up boolean,
+    group_key bytea, dedup_key bytea, coalesce_key bytea, attributes bytea, body bytea, stored_now bigint,
     OUT result bigint, OUT duplicate boolean, OUT capacity bigint, OUT used bigint)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $body$
 DECLARE
@@ -174,7 +190,7 @@ BEGIN
     capacity := q.max_messages;
     used := 0;
     duplicate := false;
-    IF NOT caught_up AND leaseq.next_change(q) <= q.now
+    IF stored_now IS NULL AND leaseq.next_change(q) <= q.now
         AND coalesce(leaseq.holder_of(q, true, dedup_key), leaseq.holder_of(q, false, coalesce_key)) IS NOT NULL
     THEN
         RETURN; -- only a round can tell whether a blocked holder has had its turn and expired
@@ -182,7 +198,7 @@ BEGIN
     IF dedup_key IS NOT NULL THEN
         result := leaseq.visible_holder_of(q, true, dedup_key);
     END IF;
-    IF result IS NOT NULL THEN
+    IF result IS NOT NULL AND NOT leaseq.has_old_snapshot() THEN
         INSERT INTO leaseq.inbox VALUES (queue_id, new_seq, q.now, q.now, priority);
         duplicate := true;
         RETURN;
@@ -190,12 +206,17 @@ BEGIN
 
     -- The holder of a coalesce key may be received before this transaction commits, and then would not see
     -- its changes. So the message is kept in any case, and is merged only if the key is still held after the commit.
-    IF coalesce_key IS NOT NULL THEN
+    IF result IS NULL AND coalesce_key IS NOT NULL THEN
         result := leaseq.visible_holder_of(q, false, coalesce_key);
     END IF;
     duplicate := result IS NOT NULL;
     IF capacity > 0 AND NOT duplicate AND (may_fail OR NOT from_handler) THEN
-        used := leaseq.stored(q) + (SELECT count(*) FROM leaseq.inbox i WHERE i.queue = queue_id AND i.body IS NOT NULL);
+        IF leaseq.has_old_snapshot() THEN
+            used := coalesce(stored_now, leaseq.stored(q));
+        ELSE -- in one statement, since a round moves messages from one count to the other
+            used := (SELECT leaseq.stored(s) FROM leaseq.states s WHERE s.queue = queue_id ORDER BY s.version DESC LIMIT 1)
+                + (SELECT count(*) FROM leaseq.inbox i WHERE i.queue = queue_id AND i.body IS NOT NULL);
+        END IF;
         IF used >= capacity + q.leased * from_handler::integer THEN
             RETURN;
         END IF;

@@ -2,7 +2,9 @@
 CREATE FUNCTION leaseq.watch_inbox(INOUT q leaseq.states) LANGUAGE plpgsql AS $body$
 BEGIN
     IF pg_try_advisory_xact_lock(~q.queue) THEN
-        q.watchers := q.watchers | 16 * (NOT EXISTS (SELECT FROM leaseq.inbox WHERE queue = q.queue))::integer;
+        IF NOT EXISTS (SELECT FROM leaseq.inbox WHERE queue = q.queue) THEN -- one may have committed since the round began
+            q.watchers := q.watchers | leaseq.inbox_bit();
+        END IF;
     END IF;
 END $body$;
 
@@ -15,19 +17,21 @@ DECLARE
     present integer := (q.active > 0 AND NOT q.paused)::integer
         + 4 * (q.active + q.leased + q.retrying = 0 AND q.cancelled * q.blocked = 0)::integer
         + 8 * (leaseq.stored(q) = q.dead)::integer;
+    missing integer := awaited & ~present;
 BEGIN
-    IF q.watchers & (present + 16 * inbox_is_busy::integer) > 0
+    IF (q.watchers & present) > 0
+        OR inbox_is_busy AND leaseq.watches_inbox(q.watchers)
         OR q.watchers > 0 AND leaseq.next_change(q) < q.alarm
-        OR q.watchers & 2 > 0 AND (q.deleted, q.removed, q.expired, q.dead, q.max_messages) <> (before.deleted, before.removed, before.expired, before.dead, before.max_messages)
+        OR (q.watchers & 2) > 0 AND (q.deleted, q.removed, q.expired, q.dead, q.max_messages) <> (before.deleted, before.removed, before.expired, before.dead, before.max_messages)
     THEN
         PERFORM pg_notify('leaseq', q.queue || ' ' || before.version + 1);
         q.watchers := 0;
     END IF;
-    IF awaited & ~present > 0 THEN
-        q.watchers := q.watchers | awaited & ~present;
+    IF missing > 0 THEN
+        q.watchers := q.watchers | missing;
         -- An alarm that is ahead stays, since others sleep until then. Most new leases end after it, and so need no notice.
         q.alarm := least(leaseq.next_change(q), CASE WHEN q.alarm > q.now THEN q.alarm ELSE q.now + interval '30 seconds' END);
-        IF awaited & ~present & 1 > 0 AND q.watchers & 16 = 0 AND NOT inbox_is_busy THEN
+        IF (missing & 1) > 0 AND NOT leaseq.watches_inbox(q.watchers) AND NOT inbox_is_busy THEN
             q := leaseq.watch_inbox(q);
         END IF;
     END IF;
@@ -150,6 +154,9 @@ BEGIN
     -- This commit releases the lock without waiting for the disk, so other processes' rounds can share the wait.
     -- The next one waits, as the server's settings say, and so covers this one: setval writes to the log, which makes it do so.
     IF must_flush THEN
+        IF NOT has_sequence_privilege('leaseq.flush'::regclass, 'UPDATE') THEN -- after the commit it would be too late to refuse
+            RAISE 'the role needs the UPDATE privilege on the sequence flush' USING ERRCODE = 'insufficient_privilege';
+        END IF;
         COMMIT;
         ignored := setval('leaseq.flush', 1);
     END IF;
