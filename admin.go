@@ -118,7 +118,7 @@ func (q *Queue[T]) findLocked(id ID) (_ ref, found bool) {
 // A closed queue lists what it held.
 func (q *Queue[T]) Messages(s State) iter.Seq[Message[T]] {
 	return func(yield func(Message[T]) bool) {
-		_ = q.scan(s, nil, func(_ pageStart, m Message[T]) bool { return yield(m) })
+		_ = q.scan(s, pageStart{position: listingStart}, func(_ pageStart, m Message[T]) bool { return yield(m) })
 	}
 }
 
@@ -147,28 +147,34 @@ func (q *Queue[T]) List(ctx context.Context, s State, cursor string, n int) (pag
 	return page, next, nil
 }
 
-// FirstBlocked is a cursor for the list of Delayed messages. It starts at those that are blocked by their group.
-const FirstBlocked = "blocked"
+// These cursors start a list of the Delayed messages that has only one kind of them.
+const (
+	OnlyRetrying = "retrying"
+	OnlyBlocked  = "blocked"
+)
 
 // A pageStart is what a cursor holds: a position in a listing, together with the clock offset by which that listing merged times
 // of day with queue times. Later pages use the same offset, so a step of the wall clock does not reorder them.
 type pageStart struct {
 	position
-	unixOffset int64
+	unixOffset   int64
+	onlyRetrying bool
 }
 
-// scan yields the messages of a snapshot that are still in the state s. It begins at start, unless that is nil.
-func (q *Queue[T]) scan(s State, start *pageStart, yield func(pageStart, Message[T]) bool) error {
+// scan yields the messages of a snapshot that are still in the state s. It begins at start.
+func (q *Queue[T]) scan(s State, start pageStart, yield func(pageStart, Message[T]) bool) error {
 	var snapshot listing
 	err := q.inspect(func() {
-		if start == nil {
-			start = &pageStart{listingStart, q.clock.unixOffset()}
+		if start.position == listingStart {
+			start.unixOffset = q.clock.unixOffset()
 		}
-		snapshot = q.store.list(s, q.clock.wallShift()+time.Duration(start.unixOffset-q.clock.unixOffset()))
+		if snapshot = q.store.list(s, q.clock.wallShift()+time.Duration(start.unixOffset-q.clock.unixOffset())); start.onlyRetrying {
+			snapshot = q.store.narrowToRetrying(snapshot)
+		}
 	})
 	for at := range snapshot.from(start.position) {
 		m, found, _ := q.lookUp(makeID(q.id, seqOf(at.mark)))
-		if found && m.State == s && !yield(pageStart{at, start.unixOffset}, m) {
+		if start.position = at; found && m.State == s && (m.Retrying || !start.onlyRetrying) && !yield(start, m) {
 			break
 		}
 	}
@@ -176,26 +182,24 @@ func (q *Queue[T]) scan(s State, start *pageStart, yield func(pageStart, Message
 }
 
 // The text of a cursor begins with the queue's ID and the state, so that no other listing accepts it.
-const cursorFormat = "%x.%d.%d.%x.%x.%x"
+const cursorFormat = "%x.%d.%d.%x.%x.%x.%t"
 
 func (q *Queue[T]) formatCursor(s State, c pageStart) string {
-	return fmt.Sprintf(cursorFormat, q.id, s, c.section, c.At, c.TieBreak, c.unixOffset)
+	return fmt.Sprintf(cursorFormat, q.id, s, c.section, c.At, c.TieBreak, c.unixOffset, c.onlyRetrying)
 }
 
-// parseCursor returns nil for "".
-func (q *Queue[T]) parseCursor(s State, text string) (*pageStart, error) {
-	if text == "" {
-		return nil, nil
+func (q *Queue[T]) parseCursor(s State, text string) (c pageStart, err error) {
+	switch {
+	case text == "", text == OnlyRetrying && s == Delayed:
+		return pageStart{position: listingStart, onlyRetrying: text != ""}, nil
+	case text == OnlyBlocked && s == Delayed:
+		return pageStart{position: position{section: 1}}, nil
 	}
-	if text == FirstBlocked && s == Delayed {
-		return &pageStart{position: position{section: 1}}, nil
-	}
-	var c pageStart
-	_, _ = fmt.Sscanf(text, cursorFormat, new(uint64), new(int), &c.section, &c.At, &c.TieBreak, &c.unixOffset) // the comparison covers an error
+	_, _ = fmt.Sscanf(text, cursorFormat, new(uint64), new(int), &c.section, &c.At, &c.TieBreak, &c.unixOffset, &c.onlyRetrying) // the comparison covers an error
 	if c.section < 0 || q.formatCursor(s, c) != text {
-		return nil, rules.BadCursor(text, s)
+		return c, rules.BadCursor(text, s)
 	}
-	return &c, nil
+	return c, nil
 }
 
 // Remove drops a message by its ID, and frees its keys. A leased message gives
@@ -358,12 +362,20 @@ func (s *store[T]) list(state State, wallShift time.Duration) (l listing) {
 	case Inactive:
 		l.timelines = []shiftedTimeline{{s.leases.Snapshot(), 0}}
 	case Delayed:
-		l.timelines = []shiftedTimeline{{s.delayed.Snapshot(), 0}, {s.backoff.Snapshot(), 0}, {s.scheduled.Snapshot(), wallShift}}
+		l.timelines = []shiftedTimeline{{s.backoff.Snapshot(), 0}, {s.scheduled.Snapshot(), wallShift}, {s.delayed.Snapshot(), 0}}
 		l.sets = []*index.Set{s.blocked.Snapshot()}
 	case Dead:
 		l.sets = []*index.Set{s.dead.Snapshot()}
 	}
 	return l
+}
+
+// narrowToRetrying leaves out of a listing of the Delayed messages the indexes that have no retrying one.
+func (s *store[T]) narrowToRetrying(l listing) listing {
+	if s.retrying > s.counts[backoff] { // one has been rescheduled to a time of day
+		return listing{timelines: l.timelines[:2]}
+	}
+	return listing{timelines: l.timelines[:1]}
 }
 
 // listingStart is before every other position.

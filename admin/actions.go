@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -32,7 +33,12 @@ var actions = map[string]func(*queue, context.Context, order) (adminapi.Result, 
 
 func (q *queue) runNow(ctx context.Context, o order) (adminapi.Result, error) {
 	return q.changeEach(ctx, o.Selection, "Made %s due now.", []adminapi.State{adminapi.Scheduled, adminapi.Retrying},
-		func(ctx context.Context, id leaseq.ID) error { return q.Reschedule(ctx, id, time.Unix(0, 0)) }) // in the past on any clock
+		func(ctx context.Context, id leaseq.ID) error {
+			if m, err := q.get(ctx, id); err == nil && m.State == adminapi.Blocked {
+				return fmt.Errorf("%w: %s waits for an earlier message of its group", leaseq.ErrInvalidArgument, id)
+			}
+			return q.Reschedule(ctx, id, time.Unix(0, 0)) // in the past on any clock
+		})
 }
 
 func (q *queue) redrive(ctx context.Context, o order) (adminapi.Result, error) {
@@ -45,11 +51,20 @@ func (q *queue) redrive(ctx context.Context, o order) (adminapi.Result, error) {
 }
 
 func (q *queue) cancel(ctx context.Context, o order) (adminapi.Result, error) {
-	change := q.Cancel
-	if o.All != "" && o.All != adminapi.Running {
-		change = q.Remove // which spares a message that has started meanwhile
-	}
-	return q.changeEach(ctx, o.Selection, "Cancelled %s.", adminapi.States, change)
+	return q.changeEach(ctx, o.Selection, "Cancelled %s.", adminapi.States, func(ctx context.Context, id leaseq.ID) error {
+		if o.All == "" {
+			return q.Cancel(ctx, id)
+		}
+		switch m, err := q.get(ctx, id); {
+		case err != nil:
+			return err
+		case m.State != o.All:
+			return fmt.Errorf("%w: %s is now %s", leaseq.ErrNotFound, id, m.State)
+		case m.State == adminapi.Running:
+			return q.Cancel(ctx, id)
+		}
+		return q.Remove(ctx, id) // which spares a message that has just started
+	})
 }
 
 func (q *queue) pause(ctx context.Context, _ order) (adminapi.Result, error) {
@@ -60,10 +75,7 @@ func (q *queue) resume(ctx context.Context, _ order) (adminapi.Result, error) {
 	return adminapi.Result{Summary: "Resumed the queue."}, q.Resume(ctx)
 }
 
-func (q *queue) purge(ctx context.Context, o order) (adminapi.Result, error) {
-	if o.All != "" || len(o.IDs) > 0 {
-		return adminapi.Result{}, invalid("purge takes every message; to choose some, use cancel")
-	}
+func (q *queue) purge(ctx context.Context, _ order) (adminapi.Result, error) {
 	before, err := q.Counts(ctx)
 	if err == nil {
 		err = q.Purge(ctx)
@@ -160,7 +172,7 @@ func (q *queue) changeEach(ctx context.Context, s adminapi.Selection, summary st
 func summarize(r adminapi.Result, summary string, err error) (adminapi.Result, error) {
 	r.Summary = fmt.Sprintf(summary, human.Messages(r.Changed))
 	if r.Skipped > 0 {
-		r.Summary += fmt.Sprintf(" Skipped %s that had gone or moved on.", human.Count(r.Skipped))
+		r.Summary += fmt.Sprintf(" Skipped %s that had gone, or were in another state.", human.Count(r.Skipped))
 	}
 	if err != nil && r.Changed > 0 {
 		err = fmt.Errorf("stopped after %s: %w", human.Messages(r.Changed), err)
@@ -192,7 +204,7 @@ func (q *queue) allIn(ctx context.Context, state adminapi.State) (ids []leaseq.I
 	s := q.read(ctx)
 	for cursor := ""; s.err == nil && len(ids) < 2*s.count(state); {
 		var page []message
-		page, cursor, s.err = q.page(ctx, state, cursor, scanStep)
+		page, cursor, s.err = q.page(ctx, state, cursor, math.MaxInt, pageTime)
 		for i := range page {
 			ids = append(ids, page[i].id)
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"math"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
@@ -112,15 +113,35 @@ func (h *Handler) postAPI(w http.ResponseWriter, r *http.Request, action string)
 	if err != nil {
 		return err
 	}
-	var o order
-	if err := decodeStrictly(r.Body, &o); err != nil && !errors.Is(err, errEmptyJSON) {
-		return invalid("the request's body must be a JSON object: %w", err)
+	o, err := readOrder(r, action)
+	if err != nil {
+		return err
 	}
 	result, err := actions[action](q, r.Context(), o)
 	if err == nil {
 		writeJSON(w, http.StatusOK, result)
 	}
 	return err
+}
+
+// readOrder refuses whatever the action does not take. A filter that was ignored could cost every message.
+func readOrder(r *http.Request, action string) (o order, err error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if delete(query, "queue"); err != nil || len(query) > 0 {
+		return o, invalid("the query of a POST can name only the queue; the rest goes in its body")
+	}
+	switch action {
+	case "send":
+		err = decodeStrictly(r.Body, &o.Send)
+	case "run-now", "redrive", "cancel":
+		err = decodeStrictly(r.Body, &o.Selection)
+	default:
+		err = decodeStrictly(r.Body, new(struct{}))
+	}
+	if err != nil && !errors.Is(err, errEmptyJSON) {
+		return o, invalid("the request's body is not a JSON object that %s takes: %w", action, err)
+	}
+	return o, nil
 }
 
 func (h *Handler) backUp(w http.ResponseWriter, r *http.Request) error {

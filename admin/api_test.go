@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -85,7 +86,7 @@ func TestEachActionChangesWhatItSays(t *testing.T) {
 			state                  adminapi.State
 			left                   string
 		}{
-			{"run-now", `{"ids":["` + ids["scheduled1"] + `","` + ids["dead1"] + `"]}`, "Made 1 message due now. Skipped 1", "scheduled", "scheduled2"},
+			{"run-now", `{"ids":["` + ids["scheduled1"] + `","` + ids["dead1"] + `","` + ids["blocked1"] + `"]}`, "Made 1 message due now. Skipped 2", "scheduled", "scheduled2"},
 			{"run-now", `{"all":"retrying"}`, "Made 2 messages due now.", "ready", "retrying1 retrying2 scheduled1 ready1 ready2"},
 			{"redrive", `{"ids":["` + ids["dead2"] + `"]}`, "Redrove 1 message.", "dead", "dead1"},
 			{"redrive", `{"all":"dead"}`, "Redrove 1 message.", "dead", ""},
@@ -125,7 +126,9 @@ func TestABadRequestNamesItsCauseAndChangesNothing(t *testing.T) {
 		{400, "POST api/cancel", `{"all":"dead","ids":["x"]}`, "not both"},
 		{400, "POST api/cancel", `{"ids":["` + ids["dead1"] + `","a b"]}`, "printable ASCII"},
 		{400, "POST api/run-now", `{"all":"dead"}`, "[scheduled retrying]"},
-		{400, "POST api/purge", `{"all":"dead"}`, "use cancel"},
+		{400, "POST api/purge", `{"ids":[]}`, "unknown field"},
+		{400, "POST api/purge?state=dead", ``, "only the queue"},
+		{400, "POST api/cancel", `{"all":"ready","group":"g"}`, "unknown field"},
 		{400, "POST api/send", `{}`, "give one of"},
 		{400, "POST api/send", `{"body":"x","delay":"5"}`, "with a unit"},
 		{400, "POST api/send", `{"body":"x","priority":17}`, "priority"},
@@ -139,7 +142,7 @@ func TestABadRequestNamesItsCauseAndChangesNothing(t *testing.T) {
 	equal(t, q.Stats().Totals, before)
 }
 
-func TestRetryingMessagesAreFoundAmongManyScheduledOnes(t *testing.T) {
+func TestScheduledAndRetryingMessagesAreToldApartHoweverTheyAreMixed(t *testing.T) {
 	s, q := withQueue[string](t, admin.Config{})
 	var want []string
 	for i := range 3000 {
@@ -152,8 +155,27 @@ func TestRetryingMessagesAreFoundAmongManyScheduledOnes(t *testing.T) {
 		check(t, q.Retry(t.Context(), lease(t, q, fmt.Sprint(i)).Receipt, delay, "down"))
 	}
 	equal(t, s.bodies(adminapi.Retrying, "2"), strings.Join(want, " "))
+	equal(t, strings.Count(s.bodies(adminapi.Scheduled, "333"), "scheduled"), 2991)
 	equal(t, call[adminapi.Result](s, "POST api/cancel", `{"all":"scheduled"}`).Changed, 2991)
 	equal(t, q.Stats().Delayed, 9)
+}
+
+// redrivenMeanwhile is a queue on which another operator redrives everything, right after the last page of a listing.
+type redrivenMeanwhile struct{ *leaseq.Queue[string] }
+
+func (q redrivenMeanwhile) List(ctx context.Context, s leaseq.State, cursor string, n int) (page []leaseq.Message[string], next string, err error) {
+	if page, next, err = q.Queue.List(ctx, s, cursor, n); err == nil && next == "" {
+		_, err = q.RedriveAll(ctx)
+	}
+	return page, next, err
+}
+
+func TestCancellingAllSparesMessagesThatHaveLeftTheState(t *testing.T) {
+	s, q := newSite(t, admin.Config{}), newQueue[string](t, leaseq.Config{})
+	admin.Add[string](s.Handler, "jobs", redrivenMeanwhile{q})
+	fillEveryState(t, q)
+	equal(t, call[adminapi.Result](s, "POST api/cancel", `{"all":"dead"}`).Skipped, 2)
+	equal(t, q.Stats().Totals.Removed, 0)
 }
 
 func TestRatesAndChartsCoverTheLastHourWithNobodyLooking(t *testing.T) {

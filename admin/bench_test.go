@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -87,6 +88,18 @@ func BenchmarkPagesOfALargeQueue(b *testing.B) {
 	}
 }
 
+func BenchmarkPagesOfLargeBodies(b *testing.B) {
+	q, err := durable.Open(filepath.Join(b.TempDir(), "jobs.db"), codec.String(), leaseq.Config{Limits: leaseq.Limits{BodySize: 1 << 20}})
+	check(b, err)
+	defer q.Close()
+	for range 250 {
+		check(b, q.DeadLetter(b.Context(), lease(b, q, strings.Repeat("x", 1<<20)).Receipt, "too large"))
+	}
+	s := newSite(b, admin.Config{})
+	admin.Add(s.Handler, "jobs", q)
+	timePages(b, s, "queue?state=ready", "queue?state=dead")
+}
+
 func BenchmarkPagesOfManyQueues(b *testing.B) {
 	s := newSite(b, admin.Config{})
 	var id leaseq.ID
@@ -99,7 +112,7 @@ func BenchmarkPagesOfManyQueues(b *testing.B) {
 	timePages(b, s, "", "queue?queue=queue-500", "details?id="+id.String(), "api/queues", "metrics")
 }
 
-// BenchmarkCycleBesideAnOpenDashboard refreshes the page that costs most, as often as a browser does.
+// BenchmarkCycleBesideAnOpenDashboard refreshes a queue's page, as often as a browser does.
 func BenchmarkCycleBesideAnOpenDashboard(b *testing.B) {
 	s, q := newSite(b, admin.Config{}), newQueue[string](b, largeBatches)
 	admin.Add(s.Handler, "jobs", q)
@@ -112,7 +125,7 @@ func BenchmarkCycleBesideAnOpenDashboard(b *testing.B) {
 			defer stop()
 			browser.Go(func() {
 				for isOpen && ctx.Err() == nil {
-					s.text("queue?state=retrying")
+					s.text("queue?state=dead")
 					select {
 					case <-time.After(3 * time.Second):
 					case <-ctx.Done():

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"net/http"
 	"regexp"
 	"slices"
@@ -30,32 +31,41 @@ func parseState(text string) (adminapi.State, error) {
 	return state, nil
 }
 
+// A listing reads whole bodies, which may be large. So it goes in steps, which grow while they are quick.
 const (
-	// scanTime bounds a search through a listing, so that a page is quick however many messages there are.
-	scanTime = 25 * time.Millisecond
-	scanStep = 200
+	firstStep = 4
+	maxStep   = 256
+	slowStep  = 4 * time.Millisecond // more than the quickest, which may be mostly a round trip
+
+	// pageTime bounds a page, so that it is quick however many messages there are and however large.
+	pageTime = 25 * time.Millisecond
 )
 
-// page returns up to n messages in a state. Scheduled and retrying ones share a listing, so the search for either
-// may run out of time. The page is then short, and next says where to go on.
-func (q *queue) page(ctx context.Context, state adminapi.State, cursor string, n int) (page []message, next string, err error) {
-	if cursor == "" && state == adminapi.Blocked {
-		cursor = leaseq.FirstBlocked
-	}
-	for step, start := n, time.Now(); ; step = max(n, scanStep) {
-		var listed []message
-		if listed, next, err = q.listUpTo(ctx, state, cursor, step, n-len(page)); err != nil {
+var firstCursors = map[adminapi.State]string{adminapi.Retrying: leaseq.OnlyRetrying, adminapi.Blocked: leaseq.OnlyBlocked}
+
+// page returns up to n messages in a state. It returns fewer if its time runs out, and next then says where to go on.
+func (q *queue) page(ctx context.Context, state adminapi.State, cursor string, n int, budget time.Duration) (page []message, next string, err error) {
+	cursor = cmp.Or(cursor, firstCursors[state])
+	for step, quickest := firstStep, time.Duration(math.MaxInt64); ; {
+		start := time.Now()
+		listed, next, err := q.listUpTo(ctx, state, cursor, step, n-len(page))
+		if err != nil {
 			return nil, "", err
 		}
 		for _, m := range listed {
 			switch m.State {
 			case state:
 				page = append(page, m)
-			case adminapi.Blocked: // they come last
+			case adminapi.Blocked: // they come after the scheduled ones
 				return page, "", nil
 			}
 		}
-		if cursor = next; next == "" || len(page) >= n || time.Since(start) > scanTime {
+		took := time.Since(start)
+		if quickest = min(quickest, took); took-quickest < slowStep && step < maxStep {
+			step *= 4
+			took -= quickest // so that a distant database still fills a page
+		}
+		if cursor, budget = next, budget-took; next == "" || len(page) >= n || budget <= 0 {
 			return page, next, nil
 		}
 	}
@@ -63,6 +73,9 @@ func (q *queue) page(ctx context.Context, state adminapi.State, cursor string, n
 
 // listUpTo lists n messages, or fewer so that no more than wanted are in the state. A cursor is only to be had for the end of a list.
 func (q *queue) listUpTo(ctx context.Context, state adminapi.State, cursor string, n, wanted int) ([]message, string, error) {
+	if state != adminapi.Scheduled { // which alone shares its listing
+		n = min(n, wanted)
+	}
 	listed, next, err := q.list(ctx, listingOf[state], cursor, n)
 	found := 0
 	for i := range listed {
@@ -81,7 +94,7 @@ func (s *status) page(ctx context.Context, state adminapi.State, cursor string, 
 	if s.err != nil || s.count(state) == 0 {
 		return nil, "", s.err
 	}
-	if page, next, err = s.queue.page(ctx, state, cursor, min(n, s.count(state))); cursor == "" && len(page) == s.count(state) {
+	if page, next, err = s.queue.page(ctx, state, cursor, min(n, s.count(state)), pageTime); cursor == "" && len(page) == s.count(state) {
 		next = ""
 	}
 	return page, next, err
@@ -135,20 +148,19 @@ func (s *status) commonErrors(ctx context.Context) (adminapi.Errors, error) {
 	found := adminapi.Errors{Failed: s.stats.Dead + s.stats.Retrying}
 	byPattern := map[string]adminapi.ErrorCount{}
 	for _, state := range []adminapi.State{adminapi.Dead, adminapi.Retrying} {
-		left := min(s.count(state), maxErrorsSampled)
-		for cursor, start := "", time.Now(); left > 0 && time.Since(start) < scanTime/2; {
-			page, next, err := s.queue.page(ctx, state, cursor, min(left, scanStep))
-			if err != nil {
-				return found, err
-			}
-			for i := range page {
-				countError(byPattern, &page[i].Message)
-			}
-			if found.Sampled, left, cursor = found.Sampled+len(page), left-len(page), next; next == "" {
-				break
-			}
+		if s.count(state) == 0 {
+			continue
 		}
+		page, _, err := s.queue.page(ctx, state, "", maxErrorsSampled, pageTime/4)
+		if err != nil {
+			return found, err
+		}
+		for i := range page {
+			countError(byPattern, &page[i].Message)
+		}
+		found.Sampled += len(page)
 	}
+	found.Failed = max(found.Failed, found.Sampled) // more may have failed since the count
 	found.Errors = slices.AppendSeq([]adminapi.ErrorCount{}, maps.Values(byPattern))
 	slices.SortFunc(found.Errors, func(a, b adminapi.ErrorCount) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Error, b.Error)) })
 	found.Errors = found.Errors[:min(len(found.Errors), maxErrorsShown)]

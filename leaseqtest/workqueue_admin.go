@@ -107,7 +107,7 @@ var adminRules = []workRule{
 		for _, n := range []int{1, 100} {
 			equal(t, "the list of Inactive messages", t.listFrom(leaseq.Inactive, "", n), "x y")
 			equal(t, "the list of Delayed messages", t.listFrom(leaseq.Delayed, "", n), "a b c d e")
-			equal(t, "the list from FirstBlocked", t.listFrom(leaseq.Delayed, leaseq.FirstBlocked, n), "d e")
+			equal(t, "the list from OnlyBlocked", t.listFrom(leaseq.Delayed, leaseq.OnlyBlocked, n), "d e")
 		}
 		page, _, err := t.q.List(t.ctx, leaseq.Delayed, "", 100)
 		t.ok("List", err)
@@ -115,6 +115,20 @@ var adminRules = []workRule{
 			equal(t, "Retrying of "+m.Body, m.Retrying, m.Body == "b")
 			equal(t, "Blocked of "+m.Body, m.Blocked, m.Body >= "d")
 		}
+	}},
+	{"the cursor OnlyRetrying lists the messages that are between two attempts", leaseq.Config{}, func(t *workTrial) {
+		t.send("head", inGroup, leaseq.WithDelay(longTime))
+		t.send("blocked", inGroup)
+		t.send("scheduled", leaseq.WithDeliveryTime(t.now().Add(3*longTime)))
+		t.retry(t.sendLeased("a"), 2*longTime, "down")
+		t.retry(t.sendLeased("b"), 4*longTime, "down")
+		for _, n := range []int{1, 100} {
+			equal(t, "the list", t.listFrom(leaseq.Delayed, leaseq.OnlyRetrying, n), "a b")
+		}
+		moved := t.sendLeased("c")
+		t.retry(moved, longTime, "down")
+		t.ok("Reschedule", t.q.Reschedule(t.ctx, moved.ID, t.now().Add(5*longTime)))
+		equal(t, "the list after Reschedule", t.listFrom(leaseq.Delayed, leaseq.OnlyRetrying, 1), "a b c")
 	}},
 	{"a cursor stays valid while messages are sent and removed", leaseq.Config{}, func(t *workTrial) {
 		ids := map[string]leaseq.ID{}

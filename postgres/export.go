@@ -58,7 +58,8 @@ func (q *Queue[T]) exportHeader(ctx context.Context, tx pgx.Tx, w storage.Import
 	return w.Header(storage.Header{
 		QueueID: uint64(q.combiner.id), NextSeq: uint64(lastSeq) + 1, Time: queueTime(s.now), Paused: s.stats.Paused, Totals: storage.Totals(s.stats.Totals),
 		Config: storage.Config{
-			VisibilityTimeout: cfg.VisibilityTimeout, MaxMessages: int(s.maxMessages), MaxDequeueCount: int(s.maxAttempts),
+			VisibilityTimeout: cfg.VisibilityTimeout, Delay: cfg.Delay, PollingWait: cfg.PollingWait,
+			MaxMessages: int(s.maxMessages), MaxDequeueCount: int(s.maxAttempts),
 			Retention: fromMicros(s.retention), DedupWindow: fromMicros(s.dedupWindow), Limits: storage.Limits(cfg.Limits),
 		},
 	})

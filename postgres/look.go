@@ -109,10 +109,11 @@ var placesOfState = [...][]string{
 
 // A position is the last message of a page, in the terms of the function list.
 type position struct {
-	section  uint8 // an index into placesOfState
-	unixTime int64
-	priority uint8
-	seq      int64
+	section      uint8 // an index into placesOfState
+	unixTime     int64
+	priority     uint8
+	seq          int64
+	onlyRetrying bool
 }
 
 // List returns a page of up to n messages in a state, in the order of [leaseq.Queue.List]. Pass
@@ -125,10 +126,14 @@ func (q *Queue[T]) List(ctx context.Context, s leaseq.State, cursor string, n in
 	if err == nil {
 		_, err = q.catchUp(ctx)
 	}
-	for places := placesOfState[s]; err == nil && int(at.section) < len(places); {
+	places := placesOfState[s]
+	if at.onlyRetrying {
+		places = places[:1]
+	}
+	for err == nil && int(at.section) < len(places) {
 		var rows []packedRow // one more than is wanted tells whether there is a next page
-		rows, err = query[packedRow](ctx, q.client, "SELECT leaseq.list($1::bigint, $2::text::leaseq.place, $3::bigint, $4::smallint, $5::bigint, $6::bigint)",
-			q.combiner.id, places[at.section], at.unixTime, int16(at.priority), at.seq, min(n-len(page), maxRoundRows)+1)
+		rows, err = query[packedRow](ctx, q.client, "SELECT leaseq.list($1::bigint, $2::text::leaseq.place, $3::boolean, $4::bigint, $5::smallint, $6::bigint, $7::bigint)",
+			q.combiner.id, places[at.section], at.onlyRetrying, at.unixTime, int16(at.priority), at.seq, min(n-len(page), maxRoundRows)+1)
 		if len(rows) == 0 {
 			at = position{section: at.section + 1}
 		}
@@ -137,7 +142,7 @@ func (q *Queue[T]) List(ctx context.Context, s leaseq.State, cursor string, n in
 				return page, q.formatCursor(s, at), nil
 			}
 			r := rows[i].unpack()
-			page, at = append(page, q.describe(&r)), position{at.section, r.visibleAt.UnixMicro(), uint8(r.priority), r.seq}
+			page, at = append(page, q.describe(&r)), position{at.section, r.visibleAt.UnixMicro(), uint8(r.priority), r.seq, at.onlyRetrying}
 		}
 	}
 	if err != nil {
@@ -147,20 +152,20 @@ func (q *Queue[T]) List(ctx context.Context, s leaseq.State, cursor string, n in
 }
 
 // The text of a cursor begins with the queue's ID and the state, so that no other listing accepts it.
-const cursorFormat = "%x.%d.%d.%x.%d.%x"
+const cursorFormat = "%x.%d.%d.%x.%d.%x.%t"
 
 func (q *Queue[T]) formatCursor(s leaseq.State, at position) string {
-	return fmt.Sprintf(cursorFormat, uint64(q.combiner.id), s, at.section, at.unixTime, at.priority, at.seq)
+	return fmt.Sprintf(cursorFormat, uint64(q.combiner.id), s, at.section, at.unixTime, at.priority, at.seq, at.onlyRetrying)
 }
 
 func (q *Queue[T]) parseCursor(s leaseq.State, text string) (at position, err error) {
-	if text == "" {
-		return at, nil
-	}
-	if text == leaseq.FirstBlocked && s == leaseq.Delayed {
+	switch {
+	case text == "", text == leaseq.OnlyRetrying && s == leaseq.Delayed:
+		return position{onlyRetrying: text != ""}, nil
+	case text == leaseq.OnlyBlocked && s == leaseq.Delayed:
 		return position{section: 1}, nil
 	}
-	_, _ = fmt.Sscanf(text, cursorFormat, new(uint64), new(int), &at.section, &at.unixTime, &at.priority, &at.seq) // the comparison covers an error
+	_, _ = fmt.Sscanf(text, cursorFormat, new(uint64), new(int), &at.section, &at.unixTime, &at.priority, &at.seq, &at.onlyRetrying) // the comparison covers an error
 	if q.formatCursor(s, at) != text {
 		return at, rules.BadCursor(text, s)
 	}

@@ -101,6 +101,8 @@ func makeEveryCall(t *testing.T, q *queue, pool *pgxpool.Pool, clock *testClock)
 		_, _, err = q.List(ctx, state, next, 2)
 		check(t, err)
 	}
+	_, _, err := q.List(ctx, leaseq.Delayed, leaseq.OnlyRetrying, 2)
+	check(t, err)
 	countsOf(t, q)
 	check(t, errOf(q.Receive(ctx)))
 	wantErr(t, errOf(q.Receive(ctx, leaseq.OnlySuspects())), leaseq.ErrEmpty)

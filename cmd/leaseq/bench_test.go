@@ -35,12 +35,12 @@ func TestBenchNamesTheFlagThatIsWrong(t *testing.T) {
 	expectExit(t, 0, "--failure-rate=SHARE", "bench", "--help")
 	for line, wantText := range map[string]string{
 		"--producers 0":                             "--producers is 0; it must be from 1 to 10000",
-		"--consumers -1":                            "--consumers is -1",
+		"--consumers=-1":                            "--consumers is -1",
 		"--duration 10":                             "missing unit",
 		"--duration 0s":                             "--duration is 0s",
 		"--body-size 0":                             "--body-size is 0; it must be from 16",
 		"--batch 0":                                 "--batch is 0",
-		"--delay -1s":                               "--delay is -1s",
+		"--delay=-1s":                               "--delay is -1s",
 		"--priorities 17":                           "--priorities is 17",
 		"--handler-time 2h":                         "--handler-time is 2h",
 		"--failure-rate 10":                         "--failure-rate is 10",

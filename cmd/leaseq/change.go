@@ -30,7 +30,7 @@ const maxSendBytes = 2 << 20
 func (c *sendCommand) Run(ctx context.Context, std streams) (err error) {
 	body := []byte(c.Body)
 	if c.Body == "-" {
-		if body, err = io.ReadAll(io.LimitReader(std.in, maxSendBytes+1)); err != nil {
+		if body, err = readUntilDone(ctx, io.LimitReader(std.in, maxSendBytes+1)); err != nil {
 			return err
 		}
 	}
@@ -48,6 +48,23 @@ func (c *sendCommand) Run(ctx context.Context, std streams) (err error) {
 		}
 		return c.printResult(std, result)
 	})
+}
+
+// readUntilDone is io.ReadAll, except that it returns when ctx ends. A read from a terminal cannot be interrupted.
+func readUntilDone(ctx context.Context, r io.Reader) ([]byte, error) {
+	var data []byte
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = io.ReadAll(r)
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		return data, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 type redriveCommand struct {

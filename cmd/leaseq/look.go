@@ -1,8 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -50,34 +54,40 @@ func (c *listCommand) Run(ctx context.Context, std streams) error {
 		return usageError{fmt.Errorf("--limit is %d; it must not be negative", c.Limit)}
 	}
 	return c.with(ctx, std, looking, func(api *apiClient) error {
-		var listed atomic.Int64
-		stop := newProgressLine(std.err).follow(func() string { return human.Messages(int(listed.Load())) + " listed" })
-		all, err := c.list(ctx, api, &listed)
-		switch stop(); {
-		case err != nil:
-			return err
-		case c.JSON:
-			return printJSON(std.out, all)
-		case all.Next != "":
-			defer fmt.Fprintln(std.err, "There may be more. To list all, add --limit 0.")
+		listed, next, progress := 0, "", newProgressLine(std.err)
+		for { // each page is printed as it comes, since there may be millions of messages
+			n := min(maxPageSize, cmp.Or(c.Limit, math.MaxInt)-listed)
+			page, err := get[adminapi.Page](ctx, api, "messages", url.Values{"state": {string(c.State)}, "cursor": {next}, "limit": {strconv.Itoa(n)}})
+			if progress.clear(); err == nil {
+				err = c.print(std.out, page.Messages, listed == 0)
+			}
+			if listed, next = listed+len(page.Messages), page.Next; err != nil {
+				return err
+			}
+			if next == "" || listed == c.Limit && listed > 0 {
+				break
+			}
+			progress.write(human.Messages(listed) + " listed")
 		}
-		return printMessages(std.out, c.State, all.Messages, time.Now())
+		if next != "" {
+			fmt.Fprintln(std.err, "There may be more. To list all, add --limit 0.")
+		} else if listed == 0 {
+			fmt.Fprintf(std.err, "There are no %s messages.\n", human.Line(string(c.State)))
+		}
+		return nil
 	})
 }
 
-func (c *listCommand) list(ctx context.Context, api *apiClient, listed *atomic.Int64) (adminapi.Page, error) {
-	all := adminapi.Page{Messages: []adminapi.Message{}}
-	for {
-		n := 1000
-		if c.Limit > 0 {
-			n = min(n, c.Limit-len(all.Messages))
-		}
-		page, err := get[adminapi.Page](ctx, api, "messages", url.Values{"state": {string(c.State)}, "cursor": {all.Next}, "limit": {strconv.Itoa(n)}})
-		all.Messages, all.Next = append(all.Messages, page.Messages...), page.Next
-		if listed.Store(int64(len(all.Messages))); err != nil || page.Next == "" || c.Limit > 0 && len(all.Messages) >= c.Limit {
-			return all, err
-		}
+const maxPageSize = 1000
+
+func (c *listCommand) print(w io.Writer, messages []adminapi.Message, isFirst bool) (err error) {
+	if !c.JSON && len(messages) > 0 {
+		return printMessages(w, messages, isFirst, time.Now())
 	}
+	for i := 0; i < len(messages) && err == nil; i++ {
+		err = printJSON(w, &messages[i])
+	}
+	return err
 }
 
 type showCommand struct {
@@ -108,6 +118,9 @@ func (*backupCommand) Help() string {
 }
 
 func (c *backupCommand) Run(ctx context.Context, std streams) error {
+	if c.To == "-" {
+		return usageError{errors.New("a backup is a file, and cannot go to standard output")}
+	}
 	return c.with(ctx, std, looking, func(api *apiClient) error {
 		body, err := api.open(ctx, http.MethodGet, "backup", nil, nil)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"reflect"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -85,9 +86,10 @@ func run(ctx context.Context, args []string, std streams) int {
 
 // parse fills in line. The name is that of the command, as far as it is known.
 func parse(line *commandLine, args []string, std streams) (name string, _ *kong.Context, _ error) {
-	parsed, err := kong.Must(line, kong.Name("leaseq"), kong.Writers(std.out, std.err), kong.WithHyphenPrefixedParameters(true),
+	parser := kong.Must(line, kong.Name("leaseq"), kong.Writers(std.out, std.err),
 		kong.NoDefaultHelp(), kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
-		kong.KindMapper(reflect.String, kong.MapperFunc(decodeString))).Parse(args)
+		kong.KindMapper(reflect.String, kong.MapperFunc(decodeString)))
+	parsed, err := parser.Parse(withTwoDashes(args, parser.Model))
 	var failure *kong.ParseError
 	if errors.As(err, &failure) && !errors.Is(err, errAnswered) {
 		parsed, err = failure.Context, usageError{hidePasswords(err, args)}
@@ -96,6 +98,23 @@ func parse(line *commandLine, args []string, std streams) (name string, _ *kong.
 		name += " " + parsed.Selected().Name
 	}
 	return name, parsed, err
+}
+
+// withTwoDashes accepts -addr for --addr, as Go's own tools do.
+func withTwoDashes(args []string, grammar *kong.Application) []string {
+	isLong := map[string]bool{}
+	for _, command := range append(grammar.Leaves(false), grammar.Node) {
+		for _, flag := range command.Flags {
+			isLong["-"+flag.Name] = true
+		}
+	}
+	args = slices.Clone(args)
+	for i := 0; i < len(args) && args[i] != "--"; i++ {
+		if name, _, _ := strings.Cut(args[i], "="); isLong[name] {
+			args[i] = "-" + args[i]
+		}
+	}
+	return args
 }
 
 // decodeString keeps an argument's bytes as they are. It refuses a blank flag, so that an unset shell variable does not pass for the default.

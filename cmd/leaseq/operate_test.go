@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/admin"
 	"github.com/leaseq/leaseq/codec"
@@ -206,7 +208,8 @@ func TestACommandCreatesNothingInPostgres(t *testing.T) {
 func TestAMistakeInAnOperatorsCommandIsNamed(t *testing.T) {
 	for line, want := range map[string]string{
 		"stats": "--url, --file or --postgres", "stats --url a --file b": "can't be used together", "stats --file a --schema s": "goes with --postgres",
-		"cancel --file a": "IDs or --all", "redrive ID --all --file a": "IDs or --all", "list --file a -n -1": "negative",
+		"cancel --file a": "IDs or --all", "redrive ID --all --file a": "IDs or --all", "list --file a --limit=-1": "negative",
+		"pause --file a -q b": "only one queue", "stats --file postgres://me:secret@127.0.0.1": "takes a path", "backup - --file a": "standard output",
 		"stats --url ftp://me:secret@127.0.0.1": "http or https", "stats --url=": "must not be empty", "stats --url 127.0.0.1:1 --header x": "NAME: VALUE",
 	} {
 		if strings.Contains(operator{t, nil}.expect(2, strings.Fields(line), want), "secret") {
@@ -217,4 +220,20 @@ func TestAMistakeInAnOperatorsCommandIsNamed(t *testing.T) {
 	defer other.Close()
 	operator{t, []string{"--url", other.URL}}.expect(1, []string{"stats"}, "404.*leaseq dashboard")
 	expectExit(t, 0, "built with go", "--version")
+}
+
+func TestAFlagThatLacksItsValueIsRefused(t *testing.T) {
+	for _, command := range kong.Must(new(commandLine), kong.NoDefaultHelp()).Model.Leaves(false) {
+		for _, flag := range command.Flags {
+			if !flag.IsBool() {
+				expectExit(t, 2, "--"+flag.Name+": ", command.Name, "--"+flag.Name)
+				expectExit(t, 2, "--"+flag.Name+": ", command.Name, "--"+flag.Name, "--json")
+			}
+		}
+	}
+}
+
+func TestALongFlagMayHaveOneDash(t *testing.T) {
+	expectExit(t, 0, "listening on", "serve", "-addr=127.0.0.1:0", "-queue", "jobs")
+	expectExit(t, 0, "Usage", "-help")
 }

@@ -107,12 +107,11 @@ func dashUnless(known bool, text string) string {
 	return "-"
 }
 
-func printMessages(w io.Writer, state adminapi.State, messages []adminapi.Message, now time.Time) error {
-	if len(messages) == 0 {
-		_, err := fmt.Fprintf(w, "There are no %s messages.\n", human.Line(string(state)))
-		return err
+func printMessages(w io.Writer, messages []adminapi.Message, withHeader bool, now time.Time) error {
+	var rows [][]string
+	if withHeader {
+		rows = append(rows, []string{"ID", "PRIORITY", "ATTEMPTS", "SENT", "DUE", "GROUP", "BODY", "LAST ERROR"})
 	}
-	rows := [][]string{{"ID", "PRIORITY", "ATTEMPTS", "SENT", "DUE", "GROUP", "BODY", "LAST ERROR"}}
 	for i := range messages {
 		m := &messages[i]
 		rows = append(rows, []string{

@@ -1,13 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"strings"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/admin"
@@ -43,6 +43,10 @@ func (t *target) with(ctx context.Context, std streams, a access, use func(*apiC
 		return usageError{errors.New("say where the queue is, with --url, --file or --postgres")}
 	case t.Schema != "" && t.Postgres == "":
 		return usageError{errors.New("--schema goes with --postgres")}
+	case t.Queue != "" && t.File != "":
+		return usageError{errors.New("a file has only one queue, so leave out --queue")}
+	case strings.Contains(t.File, "://"): // an error about the file would show any password
+		return usageError{errors.New("--file takes a path; for a URL, use --url or --postgres")}
 	case t.Header != nil && t.URL == "":
 		return usageError{errors.New("--header goes with --url")}
 	case t.URL != "":
@@ -66,7 +70,7 @@ func (t *target) with(ctx context.Context, std streams, a access, use func(*apiC
 	if stop(); err != nil {
 		return err
 	}
-	admin.Add(h, cmp.Or(t.Queue, filepath.Base(t.File)), q)
+	admin.Add(h, filepath.Base(t.File), q)
 	return errors.Join(useLocal(), q.Close())
 }
 

@@ -106,6 +106,7 @@ CREATE TABLE leaseq.messages (
 CREATE INDEX messages_in_lane  ON leaseq.messages (queue, lane, seq) WHERE lane IS NOT NULL;
 CREATE INDEX messages_leased   ON leaseq.messages (queue, lease_end, priority, seq) WHERE lease_end IS NOT NULL;
 CREATE INDEX messages_delayed  ON leaseq.messages (queue, ready_at, priority, seq) WHERE place = 'delayed';
+CREATE INDEX messages_retrying ON leaseq.messages (queue, ready_at, priority, seq) WHERE retrying;
 CREATE INDEX messages_in_group ON leaseq.messages (queue, group_key, seq) WHERE group_key IS NOT NULL AND place <> 'dead';
 CREATE INDEX messages_expiring ON leaseq.messages (queue, expires_at) WHERE expires_at IS NOT NULL;
 

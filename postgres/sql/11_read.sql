@@ -10,7 +10,7 @@ END $body$;
 
 -- Returns the first n messages of a place that come after a position: (time, priority, seq) for leased and
 -- delayed ones, (priority, seq) for active ones, and seq for the others. It returns fewer if they are large.
-CREATE FUNCTION leaseq.list(queue_id bigint, listed leaseq.place, unix_time bigint, after_priority smallint, after_seq bigint, n bigint)
+CREATE FUNCTION leaseq.list(queue_id bigint, listed leaseq.place, only_retrying boolean, unix_time bigint, after_priority smallint, after_seq bigint, n bigint)
 RETURNS SETOF bytea LANGUAGE plpgsql STABLE AS $body$
 DECLARE
     q leaseq.states := leaseq.bounds_of(queue_id);
@@ -24,6 +24,11 @@ BEGIN
         WHERE m.queue = queue_id AND m.lease_end IS NOT NULL AND m.place = 'leased'
             AND (m.lease_end, m.priority, m.seq) > (greatest(after_time, q.next_lapse - leaseq.micros(1)), after_priority, after_seq)
         ORDER BY m.lease_end, m.priority, m.seq LIMIT n;
+    ELSIF only_retrying THEN -- the test of the place is worded so as not to match the other index
+        RETURN QUERY SELECT leaseq.pack(m) FROM leaseq.messages m
+        WHERE m.queue = queue_id AND m.retrying AND m.place <> 'blocked'
+            AND (m.ready_at, m.priority, m.seq) > (greatest(after_time, q.next_ready - leaseq.micros(1)), after_priority, after_seq)
+        ORDER BY m.ready_at, m.priority, m.seq LIMIT n;
     ELSIF listed = 'delayed' THEN
         RETURN QUERY SELECT leaseq.pack(m) FROM leaseq.messages m
         WHERE m.queue = queue_id AND m.place = 'delayed'
