@@ -19,70 +19,102 @@ const maxClockSkew = 15 * time.Minute
 // Sign sets the Authorization header of r. The signature covers Date, Content-Type, Content-MD5
 // and every x-mns-* header, so set those first, with Header.Set.
 func Sign(r *http.Request, keyID, secret string) {
-	r.Header.Set("Authorization", "MNS "+keyID+":"+signature(r, secret))
+	signature, _ := signatureV1(r, secret)
+	r.Header.Set("Authorization", "MNS "+keyID+":"+signature)
 }
 
-// Verify checks the date and the signature of r against secrets, which is
-// keyed by access key ID. It does not read the body: see [CheckContentMD5].
+// Verify checks the date and the signature of r, which may be of either scheme, against secrets, which
+// is keyed by access key ID. It does not read the body: see [CheckContentMD5].
 func Verify(r *http.Request, secrets map[string]string, now time.Time) error {
-	authorization := r.Header.Get("Authorization")
-	if authorization == "" {
-		return Errorf(MissingAuthorizationHeader, "the request has no Authorization header")
-	}
-	credential, isMNS := strings.CutPrefix(authorization, "MNS ")
-	colon := strings.LastIndexByte(credential, ':')
-	if !isMNS || colon < 1 {
-		return Errorf(InvalidAuthorizationHeader, `the Authorization header must be "MNS KeyID:Signature"; no other scheme is supported`)
-	}
-	if err := checkDate(date(r.Header), now); err != nil {
+	c, err := parseAuthorization(r.Header.Get("Authorization"))
+	if err != nil {
 		return err
 	}
-	secret, known := secrets[credential[:colon]]
+	signedAt, err := checkDate(date(r.Header), now)
+	if err != nil {
+		return err
+	}
+	secret, known := secrets[c.keyID]
 	if !known {
 		return Errorf(InvalidAccessKeyID, "the access key ID is not known")
 	}
-	if !hmac.Equal([]byte(credential[colon+1:]), []byte(signature(r, secret))) {
-		return Errorf(SignatureDoesNotMatch, "the signature does not match; the text to sign is %.1000q", stringToSign(r))
+	var want string
+	var text []byte
+	if c.isV4 {
+		want, text = signatureV4(r, secret, c.region, signedAt)
+	} else {
+		want, text = signatureV1(r, secret)
+	}
+	if !hmac.Equal([]byte(c.signature), []byte(want)) {
+		return Errorf(SignatureDoesNotMatch, "the signature does not match; the text to sign is %.1000q", text)
 	}
 	return nil
+}
+
+// A claim is what an Authorization header says.
+type claim struct {
+	keyID, signature, region string
+	isV4                     bool
+}
+
+func parseAuthorization(header string) (claim, error) {
+	if header == "" {
+		return claim{}, Errorf(MissingAuthorizationHeader, "the request has no Authorization header")
+	}
+	if credential, ok := strings.CutPrefix(header, "MNS "); ok {
+		if colon := strings.LastIndexByte(credential, ':'); colon > 0 {
+			return claim{keyID: credential[:colon], signature: credential[colon+1:]}, nil
+		}
+	} else if parts := authorizationV4.FindStringSubmatch(header); parts != nil {
+		return claim{keyID: parts[1], region: parts[2], signature: parts[3], isV4: true}, nil
+	}
+	return claim{}, Errorf(InvalidAuthorizationHeader,
+		`the Authorization header must be "MNS KeyID:Signature" or "%s Credential=KeyID/Day/Region/mns/aliyun_v4_request,Signature=Hex"`, schemeV4)
 }
 
 func date(h http.Header) string { return cmp.Or(h.Get("X-Mns-Date"), h.Get("Date")) }
 
-func checkDate(date string, now time.Time) error {
+func checkDate(date string, now time.Time) (time.Time, error) {
 	if date == "" {
-		return Errorf(MissingDateHeader, "the request has neither a Date nor an %s header", headerDate)
+		return time.Time{}, Errorf(MissingDateHeader, "the request has neither a Date nor an %s header", headerDate)
 	}
 	// RFC 1123 allows a day of one digit, and a numeric zone.
 	t, err := time.Parse("Mon, 2 Jan 2006 15:04:05 -0700", zoneNames.Replace(date))
 	if err != nil {
-		return Errorf(InvalidDateHeader, "the date %.64q is not of the form %q", date, http.TimeFormat)
+		return t, Errorf(InvalidDateHeader, "the date %.64q is not of the form %q", date, http.TimeFormat)
 	}
 	if now.Sub(t).Abs() > maxClockSkew {
-		return Errorf(TimeExpired, "the date %.64q is more than %v from the server's, %s", date, maxClockSkew, now.UTC().Format(http.TimeFormat))
+		return t, Errorf(TimeExpired, "the date %.64q is more than %v from the server's, %s", date, maxClockSkew, now.UTC().Format(http.TimeFormat))
 	}
-	return nil
+	return t, nil
 }
 
 var zoneNames = strings.NewReplacer("GMT", "+0000", "UTC", "+0000")
 
-func signature(r *http.Request, secret string) string {
-	mac := hmac.New(sha1.New, []byte(secret))
-	mac.Write(stringToSign(r))
-	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
+// signatureV1 returns the HMAC-SHA1 signature of r, and the text that it is over.
+func signatureV1(r *http.Request, secret string) (signature string, text []byte) {
+	mac, text := hmac.New(sha1.New, []byte(secret)), stringToSign(r)
+	mac.Write(text)
+	return base64.StdEncoding.EncodeToString(mac.Sum(nil)), text
+}
+
+type pair struct{ name, value string }
+
+// signedHeaders returns the x-mns-* headers and any of the others, in lower case and sorted.
+func signedHeaders(header http.Header, others ...string) []pair {
+	const prefix = "x-mns-"
+	signed := make([]pair, 0, 8)
+	for name, values := range header {
+		isOther := slices.ContainsFunc(others, func(other string) bool { return strings.EqualFold(name, other) })
+		if isOther || len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix) {
+			signed = append(signed, pair{strings.ToLower(name), strings.Join(values, ",")})
+		}
+	}
+	slices.SortFunc(signed, func(a, b pair) int { return strings.Compare(a.name, b.name) })
+	return signed
 }
 
 func stringToSign(r *http.Request) []byte {
-	const prefix = "x-mns-"
-	type header struct{ name, value string }
-	signed := make([]header, 0, 8)
-	for name, values := range r.Header {
-		if len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix) {
-			signed = append(signed, header{strings.ToLower(name), strings.Join(values, ",")})
-		}
-	}
-	slices.SortFunc(signed, func(a, b header) int { return strings.Compare(a.name, b.name) })
-
 	text := make([]byte, 0, 256)
 	write := func(parts ...string) {
 		for _, part := range parts {
@@ -90,7 +122,7 @@ func stringToSign(r *http.Request) []byte {
 		}
 	}
 	write(r.Method, "\n", r.Header.Get("Content-Md5"), "\n", r.Header.Get("Content-Type"), "\n", date(r.Header), "\n")
-	for _, h := range signed {
+	for _, h := range signedHeaders(r.Header) {
 		write(h.name, ":", h.value, "\n")
 	}
 	// The signature covers the path as it was sent. RawPath holds that whenever it differs from
