@@ -55,6 +55,14 @@ func (q *Queue[T]) stats() (stats Stats, err error) {
 	return stats, err
 }
 
+// MemoryUse estimates the bytes that the messages take in memory, in constant time. It counts
+// a body only if that is a string or a byte slice, and not at all if the queue is durable.
+func (q *Queue[T]) MemoryUse() (bytes int64) {
+	const messageBytes = 192 // its entry and its place in the indexes, with a timeline and a file's index
+	_ = q.inspect(func() { bytes = q.store.textBytes + messageBytes*int64(q.store.len()) })
+	return bytes
+}
+
 // inspect runs read under the lock. It does so even if the queue refuses calls, and then returns the reason.
 func (q *Queue[T]) inspect(read func()) error {
 	if err := q.lock(); err != nil {

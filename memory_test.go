@@ -1,10 +1,12 @@
 package leaseq_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"math/rand/v2"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 	"weak"
@@ -153,5 +155,32 @@ func TestStoredTextDoesNotPinTheBodyThatItWasCutFrom(t *testing.T) {
 	}
 	if grown := heapInUse() - before; grown > 1<<20 {
 		t.Fatalf("200 small messages hold %d bytes", grown)
+	}
+}
+
+func TestMemoryUseFollowsEveryMessageOnItsWayInAndOut(t *testing.T) {
+	q, err := leaseq.New[string](leaseq.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer q.Close()
+	ctx, body := t.Context(), strings.Repeat("x", 10_000)
+	for name, leave := range map[string]func(leaseq.Delivery[string]) error{
+		"Delete": func(d leaseq.Delivery[string]) error { return q.Delete(ctx, d.Receipt) },
+		"Purge":  func(leaseq.Delivery[string]) error { return q.Purge(ctx) },
+		"Remove": func(d leaseq.Delivery[string]) error {
+			return cmp.Or(q.DeadLetter(ctx, d.Receipt, "r"), q.Remove(ctx, d.ID))
+		},
+		"Cancel": func(d leaseq.Delivery[string]) error {
+			defer func() { _ = q.Release(ctx, d.Receipt) }() // which ends the cancelled lease
+			return q.Cancel(ctx, d.ID)
+		},
+	} {
+		_, errSend := q.Send(ctx, body, leaseq.WithGroup(body[:1000]))
+		d, errReceive := q.Receive(ctx)
+		stored := q.MemoryUse()
+		if err := cmp.Or(errSend, errReceive, leave(d)); err != nil || stored < 11_000 || stored > 12_000 || q.MemoryUse() != 0 {
+			t.Errorf("%s: the use went from %d to %d, with the error %v", name, stored, q.MemoryUse(), err)
+		}
 	}
 }

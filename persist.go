@@ -215,6 +215,7 @@ func (s *store[T]) restore(saved *storage.Message) {
 	l := labels{saved.Attributes, saved.Group, saved.DedupKey, saved.CoalesceKey}
 	if !l.isZero() || saved.Reason != "" || saved.RetryOffset != 0 || has(storage.Retrying) || to == dead {
 		m.extras = &extras{labels: l, reason: saved.Reason, retryOffset: time.Duration(saved.RetryOffset), retrying: has(storage.Retrying)}
+		s.textBytes += l.size()
 		if !has(storage.DedupKeyReleased) {
 			s.holdDedupKey(m)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/leaseq/leaseq/internal/index"
 	"github.com/leaseq/leaseq/internal/limits"
+	"github.com/leaseq/leaseq/internal/rules"
 	"github.com/leaseq/leaseq/storage"
 )
 
@@ -41,6 +42,8 @@ type store[T any] struct {
 	counts     [cancelled + 1]int // by place
 	retrying   int                // the messages between two attempts, except those that are blocked
 	keys       keys
+	textBytes  int64 // of the bodies that are in memory, and of the labels
+	bodies     rules.BodyKind[T]
 
 	spareExtras index.Spares[extras]
 
@@ -51,7 +54,7 @@ type store[T any] struct {
 }
 
 func newStore[T any](p policy) store[T] {
-	return store[T]{policy: p, observed: p.buffersEvents, nextSeq: 1, nextChange: never}
+	return store[T]{policy: p, bodies: rules.KindOfBody[T](), observed: p.buffersEvents, nextSeq: 1, nextChange: never}
 }
 
 // policy is the part of a Config that the store applies.
@@ -117,6 +120,14 @@ type labels struct {
 
 func (l *labels) isZero() bool {
 	return l.attributes == "" && l.groupKey == "" && l.dedupKey == "" && l.coalesceKey == ""
+}
+
+// size returns the bytes of the labels, with an allowance for the extras and the maps that go with them.
+func (l *labels) size() int64 {
+	if l.isZero() {
+		return 0
+	}
+	return int64(256 + len(l.attributes) + len(l.groupKey) + len(l.dedupKey) + len(l.coalesceKey))
 }
 
 // ref points to a stored message. It is good until the next message is added or dropped.
@@ -276,10 +287,12 @@ func (s *store[T]) add(body *T, priority uint8, l *labels, d deadline, token uin
 	s.nextSeq++
 	e := s.entries.Append(seq)
 	e.body = *body
+	s.textBytes += int64(s.bodies.Size(body))
 	e.enqueued, e.firstDequeued, e.token, e.priority = s.now, s.now, token, priority
 	m := ref{seq, &e.metadata}
 	if !l.isZero() {
 		s.ensureExtras(m).labels = *l
+		s.textBytes += l.size()
 		s.holdKeys(m)
 		s.joinGroup(m)
 	}
@@ -301,12 +314,14 @@ func (s *store[T]) drop(m ref, why EventKind) {
 		s.releaseKeys(m, why)
 		s.freeExtras(m)
 	}
+	s.textBytes -= int64(s.bodies.Size(s.body(m)))
 	s.entries.Delete(m.seq)
 }
 
 // freeExtras takes a message that is going out of its group, and recycles its extras.
 func (s *store[T]) freeExtras(m ref) {
 	s.leaveGroup(m)
+	s.textBytes -= m.extras.size()
 	s.spareExtras.Free(m.extras)
 }
 
@@ -320,7 +335,7 @@ func (s *store[T]) purge() {
 	}
 	*s = store[T]{
 		policy: s.policy, now: s.now, nextSeq: s.nextSeq, paused: s.paused, wallShift: s.wallShift, nextChange: never,
-		totals: s.totals, observed: s.observed, pending: s.pending, changes: s.changes,
+		bodies: s.bodies, totals: s.totals, observed: s.observed, pending: s.pending, changes: s.changes,
 	}
 	s.changes.Purge()
 }

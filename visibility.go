@@ -376,6 +376,7 @@ func (s *store[T]) cancel(m ref) {
 		s.releaseKeys(m, EventRemoved)
 	}
 	var none T
+	s.textBytes -= int64(s.bodies.Size(s.body(m)))
 	*s.body(m) = none
 }
 

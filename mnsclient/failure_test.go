@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -257,4 +258,29 @@ func FuzzNoReplyCausesAPanicOrAnEmptySuccess(f *testing.F) {
 			t.Error("a failed delete gave no error")
 		}
 	})
+}
+
+func TestALostReplyIsNotRepeatedOnEveryIdleConnection(t *testing.T) {
+	const idle = 20
+	var arrived sync.WaitGroup
+	var receives atomic.Int64
+	arrived.Add(idle)
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			receives.Add(1 + r.ContentLength) // -1 would mean that it has been sent with a body
+			panic(http.ErrAbortHandler)
+		}
+		arrived.Done()
+		arrived.Wait()
+		w.WriteHeader(http.StatusNoContent)
+	}))
+	defer gateway.Close()
+	q := mnsclient.NewQueue(newClient(t, mnsclient.Config{Endpoint: gateway.URL, MaxAttempts: 1}), "q", codec.String())
+	var deletes sync.WaitGroup
+	for range idle {
+		deletes.Go(func() { equal(t, q.Delete(t.Context(), receipt("h")), nil) })
+	}
+	deletes.Wait()
+	fails(t, errOf(q.ReceiveBatch(t.Context(), 16, noWait)))
+	equal(t, receives.Load(), 1)
 }

@@ -32,7 +32,7 @@ type requestKind uint8
 
 const (
 	// A readRequest is a GET. A receive counts as one, because a lease that nobody learns of
-	// just lapses. net/http retries these itself if a reused connection breaks.
+	// just lapses.
 	readRequest       requestKind = iota
 	idempotentRequest             // a retry has no further effect
 	sendRequest                   // a retry could store the messages twice
@@ -141,6 +141,11 @@ func (c *Client) build(ctx context.Context, r *request, poll int) (*http.Request
 	out, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, err
+	}
+	if r.method == http.MethodGet {
+		// If a connection drops before the reply, net/http repeats a GET on each idle connection in turn, and
+		// each repeat of a receive would lease more messages. It does not if there is a body that it cannot get again.
+		out.Body, out.GetBody = io.NopCloser(strings.NewReader("")), nil
 	}
 	out.Header.Set("Date", time.Now().UTC().Format(http.TimeFormat))
 	out.Header.Set("Content-Type", mns.ContentType)

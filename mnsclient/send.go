@@ -92,7 +92,7 @@ func (q *Queue[T]) outgoing(body T, opts []leaseq.SendOption) (mns.Outgoing, err
 	if s.HasPriority {
 		out.Priority, errPriority = &s.Priority, asInvalidArgument(mns.PriorityRange.Check("the priority", s.Priority))
 	}
-	return out, cmp.Or(errBody, errDelay, errPriority, errProperties)
+	return out, cmp.Or(errBody, errDelay, errPriority, errProperties, asInvalidArgument(out.CheckSize(limits.BodySize)))
 }
 
 func (q *Queue[T]) encode(body T) (string, error) {

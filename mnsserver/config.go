@@ -38,10 +38,17 @@ type Config struct {
 	// receive on an empty queue gets MessageNotExist without waiting. Default: 10,000.
 	MaxLongPolls int
 
+	// MaxStoredBytes is the most memory that the messages of all queues may take; see [leaseq.Queue.MemoryUse].
+	// Beyond that, a send over HTTP gets TooManyRequests. Default: [DefaultMaxStoredBytes].
+	MaxStoredBytes int64
+
 	// Logger records the server's own failures, and messages that XML cannot carry. Default:
 	// slog.Default().
 	Logger *slog.Logger
 }
+
+// DefaultMaxStoredBytes is 1 GiB.
+const DefaultMaxStoredBytes = 1 << 30
 
 const defaultMaxLongPolls = 10_000
 
@@ -52,6 +59,8 @@ func (c Config) check() error {
 		problem = "set Keys, or set Unsigned to serve without checking signatures"
 	case len(c.Keys) > 0 && c.Unsigned:
 		problem = "Keys and Unsigned are both set; set one"
+	case c.MaxStoredBytes < 0:
+		problem = fmt.Sprintf("MaxStoredBytes is %d; it must not be negative", c.MaxStoredBytes)
 	case c.MaxQueues < 0 || c.MaxLongPolls < 0:
 		problem = fmt.Sprintf("MaxQueues is %d and MaxLongPolls is %d; neither may be negative", c.MaxQueues, c.MaxLongPolls)
 	}
@@ -70,6 +79,7 @@ func (c Config) withDefaults() Config {
 	c.Keys = maps.Clone(c.Keys)
 	c.MaxQueues = cmp.Or(c.MaxQueues, mns.MaxQueues)
 	c.MaxLongPolls = cmp.Or(c.MaxLongPolls, defaultMaxLongPolls)
+	c.MaxStoredBytes = cmp.Or(c.MaxStoredBytes, DefaultMaxStoredBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Store == nil {
 		c.Store = MemoryStore

@@ -6,23 +6,28 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/human"
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
 // An exchange is one request and its reply. An operation either replies or
 // returns an error, which ServeHTTP turns into the reply.
 type exchange struct {
+	server    *Server
+	hold      hold
 	w         http.ResponseWriter
 	r         *http.Request
 	id        string
 	queueName string
 	query     query
 	body      []byte
+	replySize int // an upper bound, if the reply may be large
 }
 
 // Every reply shares these header values, to avoid allocating them.
@@ -33,13 +38,14 @@ var (
 
 // ServeHTTP implements http.Handler. The paths it answers start with /queues.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{w: w, r: r, id: newRequestID()}
+	x := &exchange{server: s, w: w, r: r, id: newRequestID()}
+	defer x.unreserve()
 	// Header.Set would capitalise the names, and the Python SDK would miss them.
 	w.Header()[mns.HeaderRequestID] = []string{x.id}
 	w.Header()[mns.HeaderVersion] = versionValue
 	if err := s.handle(x); err != nil {
 		reply := *s.toWireError(x, err)
-		reply.RequestID, reply.HostID = x.id, x.baseURL()
+		reply.RequestID, reply.HostID = x.id, human.Cut(x.baseURL(), maxHostBytes)
 		x.reply(reply.Code.Status(), &reply)
 	}
 }
@@ -51,16 +57,21 @@ func (s *Server) handle(x *exchange) (err error) {
 	if x.query, err = parseQuery(x.r.URL.RawQuery); err != nil {
 		return err
 	}
-	// Always read the whole body. Until then, net/http does not notice that a client has
-	// disconnected.
-	if x.body, err = readBody(x.w, x.r); err != nil {
-		return err
+	if len(x.r.Host) > maxHostBytes {
+		return mns.Errorf(mns.InvalidRequestURL, "the host is longer than %d bytes", maxHostBytes)
 	}
-
 	path := strings.TrimSuffix(x.r.URL.Path, "/")
 	rest, underQueues := strings.CutPrefix(x.r.URL.EscapedPath(), "/queues/")
 	name, resource, _ := strings.Cut(rest, "/")
 	x.queueName, _ = url.PathUnescape(name) // an escaped path has only valid escapes
+
+	// Always read the whole body. Until then, net/http does not notice that a client has disconnected.
+	if err := x.readBody(); err != nil {
+		return err
+	}
+	if x.r.Method == http.MethodGet {
+		x.body = nil // a long poll gives back its share of the budget
+	}
 	switch {
 	case path == "/queues" && x.r.Method == http.MethodGet:
 		return s.listQueues(x)
@@ -152,11 +163,15 @@ func (s *Server) toWireError(x *exchange, err error) *mns.Error {
 
 var replyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
+// maxPooledReply keeps a large buffer from being lent to a reply that has not reserved that much.
+const maxPooledReply = 128 << 10
+
 // reply writes doc as the reply. The connection remembers a failed write, and flush reports it.
 func (x *exchange) reply(status int, doc mns.Document) {
 	buf := replyBuffers.Get().(*[]byte)
-	defer replyBuffers.Put(buf)
-	*buf = mns.Append((*buf)[:0], doc)
+	if *buf = mns.Append(slices.Grow((*buf)[:0], x.replySize), doc); cap(*buf) <= maxPooledReply {
+		defer replyBuffers.Put(buf)
+	}
 	x.w.Header()["Content-Type"] = contentTypeValue
 	x.w.Header()["Content-Length"] = []string{strconv.Itoa(len(*buf))}
 	x.w.WriteHeader(status)

@@ -7,8 +7,12 @@ import (
 	"strings"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/human"
 	"github.com/leaseq/leaseq/internal/mns"
 )
+
+// maxHandleBytes is the most of a handle that an error repeats. No receipt is longer.
+const maxHandleBytes = 1024
 
 var errNoHandle = mns.Errorf(mns.MissingReceiptHandle, "the request has no %s", mns.ParamReceiptHandle)
 
@@ -39,7 +43,7 @@ func deleteMessages(x *exchange, q *leaseq.Queue[string]) error {
 
 func deleteBatch(x *exchange, q *leaseq.Queue[string]) error {
 	var batch mns.ReceiptHandles
-	if _, err := mns.Decode(x.body, &batch); err != nil {
+	if _, err := mns.DecodeRequest(x.body, &batch); err != nil {
 		return err
 	}
 	if err := mns.BatchRange.Check("the number of receipt handles", len(batch.Handles)); err != nil {
@@ -63,7 +67,7 @@ func deleteBatch(x *exchange, q *leaseq.Queue[string]) error {
 			return err
 		}
 		reply.Errors = append(reply.Errors, mns.DeleteError{
-			ErrorCode: wire.Code, ErrorMessage: wire.Message, ReceiptHandle: strings.TrimSpace(batch.Handles[i]),
+			ErrorCode: wire.Code, ErrorMessage: wire.Message, ReceiptHandle: human.Cut(strings.TrimSpace(batch.Handles[i]), maxHandleBytes),
 		})
 	}
 	x.reply(http.StatusNotFound, &reply)

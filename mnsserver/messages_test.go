@@ -150,12 +150,12 @@ func TestPropertiesKeepTheirTypesAndAreAttributesInGo(t *testing.T) {
 
 func TestAttributesFromGoAreUserPropertiesEvenWithAMisusedReservedName(t *testing.T) {
 	f := start(t, mnsserver.Config{})
-	_, err := f.q.Send(t.Context(), "", leaseq.WithAttributes(map[string]string{"a": "x", "mns:type:a": "NUMBER", "mns:system:b": "y"}))
+	_, err := f.q.Send(t.Context(), "", leaseq.WithAttributes(map[string]string{"a": "x", "mns:type:a": "BOOLEAN", "mns:system:b": "y"}))
 	check(t, err)
 	want := []mns.Property{
 		{Name: "a", Value: "x", Type: mns.String},
 		{Name: "mns:system:b", Value: "y", Type: mns.String},
-		{Name: "mns:type:a", Value: "NUMBER", Type: mns.String},
+		{Name: "mns:type:a", Value: "BOOLEAN", Type: mns.String},
 	}
 	if got := f.receive().UserProperties; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -172,10 +172,29 @@ func numberProperties(n, nameLength, valueLength int) string {
 
 func TestABatchWithEverythingAtItsLimitIsAccepted(t *testing.T) {
 	f := start(t, mnsserver.Config{})
-	properties := strings.ReplaceAll(numberProperties(50, 256, 4096), "NUMBER", "BINARY")
+	properties := strings.ReplaceAll(numberProperties(50, 256, 960), "NUMBER", "BINARY")
 	largest := message(strings.Repeat("x", 4096), properties, systemProperty("traceparent", "t"), "<MessageGroupId>g</MessageGroupId>")
 	f.do("POST "+messages, element("Messages", strings.Repeat(largest, 16))).is(201)
 	equal(t, "properties", len(f.receive().UserProperties), 50)
+}
+
+func TestAPropertysValueIsCountedInCharactersAndANumberIsNotChecked(t *testing.T) {
+	f, chinese := start(t, mnsserver.Config{}), strings.Repeat("中", 4096)
+	f.send("", userProperties(property("a.b", chinese, "STRING"), property("n", "NaN", "NUMBER")))
+	equal(t, "properties", fmt.Sprint(f.receive().UserProperties), "[{a.b "+chinese+" STRING} {n NaN NUMBER}]")
+}
+
+func TestForThePHPSDKABatchEndsAtTheFirstMessageWithUserProperties(t *testing.T) {
+	f := start(t, mnsserver.Config{})
+	f.send("a")
+	for _, body := range []string{"b", "c"} {
+		f.send(body, userProperties(property("p", body, "STRING")))
+	}
+	const batch, php = "GET " + messages + "?numOfMessages=16", "User-Agent: aliyun-sdk-php/1.4.0(Linux/6.1.0/x86_64;8.2.37)"
+	equal(t, "peeked by another", f.do(batch+"&peekonly=true", "").field("MessageBody"), "a,b,c")
+	equal(t, "peeked", f.do(batch+"&peekonly=true", "", php).field("MessageBody"), "a,b")
+	equal(t, "received", f.do(batch, "", php).field("MessageBody"), "a,b")
+	equal(t, "the attempts of the rest", f.do(batch, "", php).field("DequeueCount"), "1")
 }
 
 func TestAMessageThatXMLCannotCarryIsKeptUnchangedAndBlocksNoOther(t *testing.T) {
@@ -242,7 +261,13 @@ func TestABadRequestGetsItsErrorAndChangesNothing(t *testing.T) {
 		{post, message("", numberProperties(1, 257, 1)), "InvalidArgument", "256"},
 		{post, message("", numberProperties(1, 1, 4097)), "InvalidArgument", "4097"},
 		{post, message("", userProperties(property("mns:group", "", "STRING"))), "InvalidArgument", "name"},
-		{post, message("", userProperties(property("a", "x", "NUMBER"))), "InvalidArgument", "NUMBER"},
+		{post, message("", userProperties(property(".a", "", ""))), "InvalidArgument", "begin or end"},
+		{post, message("", userProperties(property("a.", "", ""))), "InvalidArgument", "begin or end"},
+		{post, message("", userProperties(property("a..b", "", ""))), "InvalidArgument", "two in a row"},
+		{post, message(strings.Repeat("x", 65529), userProperties(property("a", "b", "STRING"))), "InvalidArgument", "both together"},
+		{post, "<Message" + strings.Repeat(` a=">"`, 1000) + "/>", "MalformedXML", "a tag is longer"},
+		{post, message("\uFFFD" + strings.Repeat("&#9;", 1<<18)), "InvalidArgument", "MessageBody is longer"},
+		{post, element("Messages", strings.Repeat("<Message/>", 1101)), "MalformedXML", "more than 1100"},
 		{post, message("", userProperties(property("a", "x", "BOOLEAN"))), "InvalidArgument", "BOOLEAN"},
 		{post, message("", userProperties(property("a", "!", "BINARY"))), "InvalidArgument", "BINARY"},
 		{post, message("", userProperties(property("a", "1", "INT"))), "InvalidArgument", "INT"},

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/internal/limits"
@@ -25,7 +26,7 @@ var systemNames = []string{"traceparent", "tracestate", "baggage", "DLQMessageTy
 var propertyLimits = leaseq.Limits{
 	Attributes:     2*(limits.Attributes+len(systemNames)) + 1,
 	AttributeName:  len(typePrefix) + limits.AttributeName,
-	AttributeValue: limits.AttributeValue,
+	AttributeValue: utf8.UTFMax * limits.AttributeValue,
 }
 
 // propertiesToAttributes checks a message's properties and returns them as attributes.

@@ -16,7 +16,7 @@ func (s *Server) putQueue(x *exchange) error {
 	}
 	var requested mns.QueueAttributes
 	if len(bytes.TrimSpace(x.body)) > 0 {
-		if _, err := mns.Decode(x.body, &requested); err != nil {
+		if _, err := mns.DecodeRequest(x.body, &requested); err != nil {
 			return err
 		}
 	}
@@ -57,6 +57,10 @@ func (s *Server) listQueues(x *exchange) error {
 	}
 	withMeta, err := x.header(mns.HeaderWithMeta).flag()
 	if err != nil {
+		return err
+	}
+	const listedQueueBytes = 2048
+	if err := x.reserve(pageSize * listedQueueBytes); err != nil {
 		return err
 	}
 	queues, err := s.registry.sorted()

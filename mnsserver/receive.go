@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/limits"
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
@@ -22,10 +25,22 @@ func (s *Server) getMessages(x *exchange, h *servedQueue) error {
 	if err := cmp.Or(errCount, errWait, errPeek); err != nil {
 		return err
 	}
+	if err := x.reserve(n * h.fetchMemory()); err != nil {
+		return err
+	}
 	if peekOnly {
 		return peek(x, h.queue, n)
 	}
 	return s.receive(x, h, n, seconds(wait))
+}
+
+// fetchMemory returns the most bytes that it takes to get one message from the queue. In memory, its text is shared.
+func (h *servedQueue) fetchMemory() int {
+	const attributeBytes = 12 << 10
+	if h.queue.Storage() == nil {
+		return attributeBytes
+	}
+	return attributeBytes + 2*limits.BodySize
 }
 
 func (s *Server) receive(x *exchange, h *servedQueue, n int, wait time.Duration) error {
@@ -33,7 +48,11 @@ func (s *Server) receive(x *exchange, h *servedQueue, n int, wait time.Duration)
 	deliveries, err := s.receiveEncodable(ctx, h, n, 0)
 	waited := errors.Is(err, leaseq.ErrEmpty) && wait > 0
 	if waited {
-		deliveries, err = s.longPoll(ctx, h, n, wait)
+		// A poll holds nothing while it waits. Once it has leases it cannot be refused, since the queue will read the bodies.
+		x.unreserve()
+		deliveries, err = s.longPoll(ctx, h, n, wait, leaseq.NotifyLeased(func(leaseq.ID) {
+			_ = x.reserveWithin(context.WithoutCancel(ctx), x.hold.bytes+h.fetchMemory(), math.MaxInt64)
+		}))
 	}
 	switch {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
@@ -49,23 +68,24 @@ func (s *Server) receive(x *exchange, h *servedQueue, n int, wait time.Duration)
 		messages[i] = toWireMessage(d.Message)
 		messages[i].ReceiptHandle, messages[i].NextVisibleTime = d.Receipt.String(), d.NextVisibleTime.UnixMilli()
 	}
-	x.replyMessages(messages)
-	if !x.flush() {
-		s.release(ctx, h, deliveries)
+	messages = x.readablePart(messages)
+	s.release(ctx, h, deliveries[len(messages):])
+	if err = x.replyMessages(messages); err != nil || !x.flush() {
+		s.release(ctx, h, deliveries[:len(messages)])
 	}
-	return nil
+	return err
 }
 
 // longPoll waits for messages. The wait times out in real time as well as on the queue's clock,
 // so that a frozen mock clock cannot hang a client.
-func (s *Server) longPoll(ctx context.Context, h *servedQueue, n int, wait time.Duration) ([]leaseq.Delivery[string], error) {
+func (s *Server) longPoll(ctx context.Context, h *servedQueue, n int, wait time.Duration, opts ...leaseq.ReceiveOption) ([]leaseq.Delivery[string], error) {
 	defer s.longPolls.Add(-1)
 	if s.longPolls.Add(1) > int64(s.cfg.MaxLongPolls) {
 		return nil, leaseq.ErrEmpty
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	deliveries, err := s.receiveEncodable(ctx, h, n, wait)
+	deliveries, err := s.receiveEncodable(ctx, h, n, wait, opts...)
 	if errors.Is(err, leaseq.ErrClosed) && s.registry.closed() {
 		return nil, leaseq.ErrEmpty
 	}
@@ -74,9 +94,9 @@ func (s *Server) longPoll(ctx context.Context, h *servedQueue, n int, wait time.
 
 // receiveEncodable receives from 1 to n messages that XML can carry. It makes any other message
 // Dead, which keeps that message unchanged and stops it from being received again.
-func (s *Server) receiveEncodable(ctx context.Context, h *servedQueue, n int, wait time.Duration) ([]leaseq.Delivery[string], error) {
+func (s *Server) receiveEncodable(ctx context.Context, h *servedQueue, n int, wait time.Duration, opts ...leaseq.ReceiveOption) ([]leaseq.Delivery[string], error) {
 	for deadline := s.registry.now().Add(wait); ; wait = max(0, deadline.Sub(s.registry.now())) {
-		deliveries, err := h.queue.ReceiveBatch(ctx, n, leaseq.WithWait(wait))
+		deliveries, err := h.queue.ReceiveBatch(ctx, n, append(opts, leaseq.WithWait(wait))...)
 		if errors.As(err, new(*leaseq.DecodeError)) { // the other messages of the batch are good
 			s.cfg.Logger.Error("a message cannot be read, and stays in the queue", "queue", h.Name, "error", err)
 		} else if err != nil {
@@ -125,8 +145,7 @@ func peek(x *exchange, q *leaseq.Queue[string], n int) error {
 	if len(messages) == 0 {
 		return errNoMessage
 	}
-	x.replyMessages(messages)
-	return nil
+	return x.replyMessages(x.readablePart(messages))
 }
 
 // firstEncodable returns the first n messages that XML can carry.
@@ -168,11 +187,30 @@ func toWireMessage(m leaseq.Message[string]) mns.Message {
 	}
 }
 
+// readablePart ends a batch at the first message with user properties, if the client is the PHP SDK.
+// Its parser would give that message the properties of all the later ones, and drop those.
+func (x *exchange) readablePart(messages []mns.Message) []mns.Message {
+	if len(messages) > 1 && strings.HasPrefix(x.r.UserAgent(), "aliyun-sdk-php/") {
+		if i := slices.IndexFunc(messages, func(m mns.Message) bool { return len(m.UserProperties) > 0 }); i >= 0 {
+			return messages[:i+1]
+		}
+	}
+	return messages
+}
+
 // replyMessages writes a batch if the request gave a number of messages, even 1.
-func (x *exchange) replyMessages(messages []mns.Message) {
-	if x.query.get(mns.ParamNumOfMessages).present {
+func (x *exchange) replyMessages(messages []mns.Message) error {
+	size := 0
+	for i := range messages {
+		size += messages[i].MaxEncodedSize()
+	}
+	if err := x.reserve(max(x.hold.bytes, 2*size)); err != nil { // the text itself counts too: it may be deleted meanwhile
+		return err
+	}
+	if x.replySize = size; x.query.get(mns.ParamNumOfMessages).present {
 		x.reply(http.StatusOK, &mns.MessageBatch{Messages: messages})
 	} else {
 		x.reply(http.StatusOK, &messages[0])
 	}
+	return nil
 }

@@ -114,6 +114,17 @@ func (r *registry) sorted() ([]*servedQueue, error) {
 	return slices.SortedFunc(maps.Values(r.queues), func(a, b *servedQueue) int { return cmp.Compare(a.Name, b.Name) }), nil
 }
 
+func (r *registry) memoryUse() (bytes int64) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, h := range r.queues {
+		if h.queue != nil {
+			bytes += h.queue.MemoryUse()
+		}
+	}
+	return bytes
+}
+
 func (r *registry) put(h *servedQueue) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,7 +1,7 @@
 package mnsserver
 
 import (
-	"errors"
+	"bytes"
 	"io"
 	"net/http"
 	"net/url"
@@ -12,27 +12,41 @@ import (
 )
 
 const (
-	maxRequestBytes = 4 << 20 // a full batch with every property at its limit is 3.6 MB
+	maxRequestBytes = 4 << 20 // a full batch with all the properties that fit is 1.2 MB before escaping
+	maxHostBytes    = 300     // replies repeat the host, a list of queues 1,000 times
 	maxParameters   = 32
 )
 
 var errTooLarge = mns.Errorf(mns.InvalidArgument, "the request's body is longer than the limit of %d bytes", maxRequestBytes)
 
-// readBody returns the body of r, checked against its Content-MD5.
-func readBody(w http.ResponseWriter, r *http.Request) (body []byte, err error) {
-	if r.ContentLength > maxRequestBytes {
-		return nil, errTooLarge
+// unknownSizes are the steps in which a body of unknown length is read, each with its own share of the budget.
+var unknownSizes = []int{1 << 10, 128 << 10, maxRequestBytes}
+
+// readBody reads the request's body, and checks it against its Content-MD5.
+func (x *exchange) readBody() error {
+	sizes := unknownSizes
+	switch length := x.r.ContentLength; {
+	case length > maxRequestBytes:
+		return errTooLarge
+	case x.r.Body == nil || x.r.Body == http.NoBody:
+		return mns.CheckContentMD5(x.r.Header.Get("Content-Md5"), nil)
+	case length > 0:
+		sizes = []int{int(length)}
 	}
-	if r.Body != nil && r.Body != http.NoBody {
-		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
+	var body bytes.Buffer
+	for _, size := range sizes {
+		if err := x.reserve(mns.RequestMemory(size)); err != nil {
+			return err
+		}
+		body.Grow(size - body.Len() + bytes.MinRead)
+		if _, err := body.ReadFrom(io.LimitReader(x.r.Body, int64(size+1-body.Len()))); err != nil {
+			return mns.Errorf(mns.InvalidArgument, "the request's body could not be read: %v", err)
+		}
+		if x.body = body.Bytes(); len(x.body) <= size {
+			return mns.CheckContentMD5(x.r.Header.Get("Content-Md5"), x.body)
+		}
 	}
-	if err == nil {
-		return body, mns.CheckContentMD5(r.Header.Get("Content-Md5"), body)
-	}
-	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
-		return nil, errTooLarge
-	}
-	return nil, mns.Errorf(mns.InvalidArgument, "the request's body could not be read: %v", err)
+	return errTooLarge
 }
 
 // A query holds the parameters of a URL. It differs from url.Values in two ways. Names match

@@ -14,7 +14,7 @@ func send(x *exchange, q *leaseq.Queue[string]) error {
 		single mns.Outgoing
 		batch  mns.OutgoingBatch
 	)
-	doc, err := mns.Decode(x.body, &single, &batch)
+	doc, err := mns.DecodeRequest(x.body, &single, &batch)
 	if err != nil {
 		return err
 	}
@@ -24,7 +24,10 @@ func send(x *exchange, q *leaseq.Queue[string]) error {
 	if doc == &batch {
 		return sendBatch(ctx, x, q, batch.Messages)
 	}
-	m, err := fromWireMessage(&single)
+	m, err := fromWireMessage(&single, q)
+	if err == nil {
+		err = x.server.checkRoom(1, textSize(&single))
+	}
 	if err != nil {
 		return err
 	}
@@ -45,11 +48,15 @@ func sendBatch(ctx context.Context, x *exchange, q *leaseq.Queue[string], entrie
 	if err != nil {
 		return err
 	}
-	batch := make([]leaseq.Outgoing[string], len(entries))
+	batch, text := make([]leaseq.Outgoing[string], len(entries)), 0
 	for i := range entries {
-		if batch[i], err = fromWireMessage(&entries[i]); err != nil {
+		if batch[i], err = fromWireMessage(&entries[i], q); err != nil {
 			return mns.Errorf(mns.InvalidArgument, "message %d of %d: %s", i+1, len(entries), clientError(err).Message)
 		}
+		text += textSize(&entries[i])
+	}
+	if err := x.server.checkRoom(len(batch), text); err != nil {
+		return err
 	}
 	sent, err := q.SendBatch(ctx, batch)
 	if err != nil {
@@ -63,9 +70,12 @@ func sendBatch(ctx context.Context, x *exchange, q *leaseq.Queue[string], entrie
 	return nil
 }
 
+// textSize returns an upper bound on the bytes of m's body and attributes. An attribute for a property's type repeats its name.
+func textSize(m *mns.Outgoing) int { return len(*m.MessageBody) + len(m.MessageGroupID) + 4*m.Size() }
+
 // fromWireMessage checks a message from a request, and converts it to a body and send options.
-// It leaves the check of the body's size to the queue. Every error is an *mns.Error.
-func fromWireMessage(m *mns.Outgoing) (leaseq.Outgoing[string], error) {
+// It leaves the check of a plain body's size to q. Every error is an *mns.Error.
+func fromWireMessage(m *mns.Outgoing, q *leaseq.Queue[string]) (leaseq.Outgoing[string], error) {
 	var none leaseq.Outgoing[string]
 	if m.MessageBody == nil {
 		return none, mns.Errorf(mns.InvalidArgument, "the message has no MessageBody")
@@ -88,6 +98,9 @@ func fromWireMessage(m *mns.Outgoing) (leaseq.Outgoing[string], error) {
 		return none, err
 	}
 	if len(attributes) > 0 {
+		if err := m.CheckSize(q.Config().Limits.BodySize); err != nil {
+			return none, err
+		}
 		options = append(options, leaseq.WithAttributes(attributes))
 	}
 	return leaseq.Outgoing[string]{Body: *m.MessageBody, Options: options}, nil

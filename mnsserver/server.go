@@ -14,6 +14,8 @@ type Server struct {
 	cfg       Config
 	registry  *registry
 	longPolls atomic.Int64 // receives that are waiting now
+	budget    budget
+	stored    storedMeter
 }
 
 // New returns a Server with the queues that cfg.Store lists, all open.
@@ -26,7 +28,9 @@ func New(cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Server{cfg: cfg, registry: r}, nil
+	s := &Server{cfg: cfg, registry: r, budget: budget{byQueue: map[string]int{}}}
+	s.stored.bound.Store(r.memoryUse())
+	return s, nil
 }
 
 // CreateQueue creates a queue and returns it, as [Server.Queue] would. If the queue already

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime/debug"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/admin"
@@ -23,6 +24,8 @@ type serveCommand struct {
 	Addr  string   `placeholder:"HOST:PORT" default:"127.0.0.1:8910" help:"Listen here; port 0 picks a free one. Default: ${default}."`
 	Data  string   `placeholder:"DIR" help:"Keep queues and messages here, across restarts and crashes. Default: in memory only."`
 	Queue []string `placeholder:"NAME" sep:"none" help:"Create this queue unless it exists. May be repeated."`
+
+	MaxStored int64 `placeholder:"MIB" default:"1024" help:"Refuse sends while the messages take this many MiB of memory. Default: ${default}."`
 }
 
 func (*serveCommand) Help() string {
@@ -40,6 +43,9 @@ Example:
 }
 
 func (c *serveCommand) Validate() error {
+	if c.MaxStored < 1 || c.MaxStored > 1<<30 {
+		return fmt.Errorf("--max-stored is %d; it must be from 1 to %d MiB", c.MaxStored, 1<<30)
+	}
 	for _, name := range c.Queue {
 		if err := mns.CheckQueueName(name); err != nil {
 			return fmt.Errorf("--queue: %w", err)
@@ -74,7 +80,10 @@ func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
 		defer func() { err = errors.Join(err, dir.Close()) }()
 		store.Store = dir
 	}
-	server, err := mnsserver.New(mnsserver.Config{Keys: keys, Unsigned: keys == nil, Store: store, Logger: store.logger})
+	if os.Getenv("GOMEMLIMIT") == "" { // or garbage could take as much again as the messages; an eighth is the allocator's rounding
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit((c.MaxStored + c.MaxStored/8 + 256) << 20))
+	}
+	server, err := mnsserver.New(mnsserver.Config{Keys: keys, Unsigned: keys == nil, Store: store, MaxStoredBytes: c.MaxStored << 20, Logger: store.logger})
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ const (
 	VisibilityTimeout = 12 * time.Hour
 	Attributes        = 50   // attributes on one message
 	AttributeName     = 256  // bytes
-	AttributeValue    = 4096 // bytes
+	AttributeValue    = 4096 // characters for the service, and bytes for the embedded queue
 )
 
 // A message with a smaller priority number is received first.

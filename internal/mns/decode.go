@@ -13,9 +13,19 @@ import (
 // Decode decodes data into the first of docs whose root element matches, and returns that
 // document. It accepts any namespace or none, and ignores unknown elements. Its error has the
 // code MalformedXML, or InvalidArgument for a value of the wrong type.
-func Decode(data []byte, docs ...Document) (Document, error) {
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	r := &strictReader{data: data, source: xml.NewDecoder(bytes.NewReader(data))}
+func Decode(data []byte, docs ...Document) (Document, error) { return decode(data, len(data), docs) }
+
+// DecodeRequest is [Decode] with a limit on each run of text, so that it takes at most [RequestMemory].
+func DecodeRequest(data []byte, docs ...Document) (Document, error) {
+	return decode(data, maxRequestText, docs)
+}
+
+// RequestMemory returns the most bytes that a request's body of that size takes at once, with its decoding.
+func RequestMemory(size int) int { return 4*size + 8*min(size, maxRequestText) }
+
+func decode(data []byte, maxText int, docs []Document) (Document, error) {
+	r := &strictReader{input: tokenInput{data: bytes.TrimPrefix(data, []byte("\uFEFF"))}, maxText: maxText}
+	r.source = xml.NewDecoder(&r.input)
 	r.source.CharsetReader = func(name string, _ io.Reader) (io.Reader, error) {
 		return nil, r.malformed(fmt.Sprintf("the encoding is declared as %.20q; it must be UTF-8", name))
 	}

@@ -167,3 +167,15 @@ func (l *QueueList) appendContent(b buffer) buffer {
 func (e *Error) appendContent(b buffer) buffer {
 	return b.text("Code", string(e.Code)).text("Message", e.Message).text("RequestId", e.RequestID).text("HostId", e.HostID)
 }
+
+// MaxEncodedSize returns an upper bound on what [Append] writes for m.
+func (m *Message) MaxEncodedSize() int {
+	const markup, propertyMarkup = 1024, 128
+	size := markup + maxEscapedSize(m.MessageBody) + maxEscapedSize(m.MessageGroupID)
+	for _, list := range [][]Property{m.UserProperties, m.SystemProperties} {
+		for _, p := range list {
+			size += propertyMarkup + maxEscapedSize(p.Name) + maxEscapedSize(p.Value)
+		}
+	}
+	return size
+}

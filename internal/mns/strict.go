@@ -3,11 +3,12 @@ package mns
 import (
 	"bytes"
 	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 )
 
 // Limits on a document. The deepest valid document nests 5 elements. The largest, a full page of
@@ -15,14 +16,42 @@ import (
 const (
 	maxDepth    = 16
 	maxElements = 20_000
+	maxChildren = 1100 // of one element
+	maxTagBytes = 4096 // the tokenizer makes a large value of each attribute, before it returns the tag
+
+	maxRequestText = 1 << 20 // a body at its limit with every byte escaped takes less than half
 )
+
+// A tokenInput is a reader that stops at a limit, so that the tokenizer cannot collect a huge token.
+type tokenInput struct {
+	data        []byte
+	read, limit int
+}
+
+var errLongToken = errors.New("the token is too long")
+
+func (in *tokenInput) ReadByte() (byte, error) {
+	switch {
+	case in.read >= len(in.data):
+		return 0, io.EOF
+	case in.read > in.limit: // the tokenizer looks one byte ahead
+		return 0, errLongToken
+	}
+	in.read++
+	return in.data[in.read-1], nil
+}
+
+// Read is never called, because encoding/xml prefers ReadByte.
+func (*tokenInput) Read([]byte) (int, error) { return 0, errors.ErrUnsupported }
 
 // A strictReader passes tokens from encoding/xml's tokenizer to its unmarshaller. It enforces
 // the limits above, and rejects input that encoding/xml would silently misread. That package
 // drops markup inside a string, keeps only one of a repeated element, ignores a second root,
 // reads an empty number as 0, and replaces a reference to a UTF-16 surrogate with U+FFFD.
 type strictReader struct {
-	data     []byte
+	input    tokenInput
+	maxText  int
+	children [maxDepth + 1]int // how many each open element has had, after the document itself
 	source   *xml.Decoder
 	path     []string // the names of the open elements
 	elements int
@@ -35,8 +64,8 @@ type strictReader struct {
 
 // Token implements xml.TokenReader.
 func (r *strictReader) Token() (xml.Token, error) {
-	from := r.source.InputOffset()
-	token, err := r.source.RawToken()
+	from := int(r.source.InputOffset())
+	token, err := r.rawToken(from)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +74,7 @@ func (r *strictReader) Token() (xml.Token, error) {
 		if len(r.path) == 0 && len(bytes.TrimSpace(t)) > 0 {
 			return nil, r.malformed("there is text outside the root element")
 		}
-		raw := r.data[from:r.source.InputOffset()]
+		raw := r.input.data[from:r.source.InputOffset()]
 		r.empty = r.empty && len(t) == 0
 		if r.verbatim && bytes.ContainsRune(t, '\uFFFD') && refersToSurrogate(raw) {
 			return nil, r.malformed(r.last + " refers to a UTF-16 surrogate; write the character itself, or one reference to it")
@@ -75,6 +104,24 @@ func (r *strictReader) Token() (xml.Token, error) {
 	return token, nil
 }
 
+func (r *strictReader) rawToken(from int) (xml.Token, error) {
+	rest := r.input.data[from:]
+	isTag := len(rest) > 1 && rest[0] == '<' && rest[1] != '!'
+	if r.input.limit = from + r.maxText; isTag {
+		r.input.limit = from + maxTagBytes
+	}
+	token, err := r.source.RawToken()
+	switch {
+	case r.input.read <= r.input.limit && !errors.Is(err, errLongToken):
+		return token, err
+	case isTag:
+		return nil, r.malformed(fmt.Sprintf("a tag is longer than %d bytes", maxTagBytes))
+	case int(r.source.InputOffset())-from > r.maxText || err != nil: // the tokenizer would return what it has of a text
+		return nil, Errorf(InvalidArgument, "the text of %.64s is longer than %d bytes", r.last, r.maxText)
+	}
+	return token, nil
+}
+
 func (r *strictReader) open(name string) error {
 	var parent string
 	if len(r.path) > 0 {
@@ -87,6 +134,8 @@ func (r *strictReader) open(name string) error {
 		return Errorf(MalformedXML, "elements are nested more than %d deep", maxDepth)
 	case r.elements == maxElements:
 		return Errorf(MalformedXML, "there are more than %d elements", maxElements)
+	case r.children[len(r.path)] == maxChildren:
+		return Errorf(MalformedXML, "%.64s holds more than %d elements", parent, maxChildren)
 	case name == "MessageBody" && r.hasBody:
 		return r.malformed("a Message has a second MessageBody")
 	case slices.Contains(numericElements, parent):
@@ -96,7 +145,9 @@ func (r *strictReader) open(name string) error {
 	case name == "Message" && slices.Contains(r.path, "Message"):
 		return r.malformed("a Message holds another; a batch's root is Messages")
 	}
+	r.children[len(r.path)]++
 	r.path = append(r.path, name)
+	r.children[len(r.path)] = 0
 	r.elements++
 	r.last, r.empty = name, true
 	r.verbatim = name == "MessageBody" || name == "Value" || name == "MessageGroupId"
@@ -111,20 +162,11 @@ var numericElements = []string{
 	"DelaySeconds", "Priority", "MaximumMessageSize", "MessageRetentionPeriod", "VisibilityTimeout", "PollingWaitSeconds",
 }
 
-var characterReference = regexp.MustCompile(`&#(x?)([0-9a-fA-F]+);`)
+// surrogateReference matches a reference to U+D800 to U+DFFF, which are 55296 to 57343.
+var surrogateReference = regexp.MustCompile(`&#(x0*[dD][89a-fA-F][[:xdigit:]]{2}|0*(5529[6-9]|55[3-9]\d\d|56\d{3}|57[0-2]\d\d|573[0-3]\d|5734[0-3]));`)
 
 func refersToSurrogate(raw []byte) bool {
-	if bytes.HasPrefix(raw, []byte("<![CDATA[")) {
-		return false
-	}
-	return slices.ContainsFunc(characterReference.FindAllSubmatch(raw, -1), func(match [][]byte) bool {
-		base := 10
-		if len(match[1]) > 0 {
-			base = 16
-		}
-		n, _ := strconv.ParseInt(string(match[2]), base, 32) // the tokenizer has accepted it
-		return utf16.IsSurrogate(rune(n))
-	})
+	return !bytes.HasPrefix(raw, []byte("<![CDATA[")) && surrogateReference.Match(raw)
 }
 
 // withCarriageReturns reads one run of text again, keeping the CRs that an XML

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/xml"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -45,6 +46,15 @@ func appendEscaped(dst []byte, s string) []byte {
 		}
 	}
 	return buf.Bytes()
+}
+
+// maxEscapedSize returns an upper bound on the length of s as XML text, if that can carry it.
+func maxEscapedSize(s string) int {
+	size := len(s)
+	for _, escaped := range []string{"<", ">", "&", "\t", "\n", "\r"} {
+		size += len("#x9;") * strings.Count(s, escaped)
+	}
+	return size
 }
 
 // CheckText returns an error if XML 1.0 cannot carry s, even escaped: that is,

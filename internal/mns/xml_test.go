@@ -106,7 +106,7 @@ func TestABadDocumentIsRefusedWithItsCause(t *testing.T) {
 		{"<Message><MessageBody>a & b</MessageBody></Message>", MalformedXML, "entity"},
 		{"<Message><MessageBody>\xff</MessageBody></Message>", MalformedXML, "UTF-8"},
 		{"<Message>" + strings.Repeat("<a>", maxDepth), MalformedXML, "nested"},
-		{"<Message>" + strings.Repeat("<a/>", maxElements), MalformedXML, "more than 20000"},
+		{"<Message>" + strings.Repeat("<a>"+strings.Repeat("<b/>", 1000)+"</a>", 20), MalformedXML, "more than 20000"},
 		{"<Message><Priority>1.5</Priority></Message>", InvalidArgument, `Priority is "1.5"`},
 		{"<Queue><LoggingEnabled>yes</LoggingEnabled></Queue>", InvalidArgument, "LoggingEnabled"},
 	} {
