@@ -17,7 +17,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/leaseq/leaseq"
 )
@@ -78,7 +77,6 @@ type runner[T any] struct {
 	clock   *queueClock
 	entries []*entry[T]
 	byName  map[string]*entry[T]
-	strays  atomic.Pointer[strays] // as of the latest sweep
 
 	running  context.Context // ends when no more work should begin
 	stop     context.CancelFunc

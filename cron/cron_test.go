@@ -260,6 +260,15 @@ func TestTicksDoNotPileUpBeyondTheCapacity(t *testing.T) {
 	})
 }
 
+func TestTheSweepPutsNoTickIntoAFullQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newQueue(t, leaseq.Config{MaxMessages: 3})
+		start(t, q, hourly("a"))
+		until(3 * day)
+		wantStored(t, q, 3)
+	})
+}
+
 func TestAnOperatorCannotBreakASchedule(t *testing.T) {
 	for name, c := range map[string]struct {
 		act   func(context.Context, *queue, leaseq.ID) error

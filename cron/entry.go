@@ -50,7 +50,7 @@ func (r *runner[T]) advanceDue(ctx context.Context) time.Time {
 }
 
 func (r *runner[T]) advanceOrBackOff(ctx context.Context, e *entry[T]) error {
-	err := r.advance(r.despiteStrays(ctx), e)
+	err := r.advance(ctx, e)
 	if err == nil {
 		e.backoff = 0
 		return nil

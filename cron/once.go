@@ -70,9 +70,3 @@ func (r *runner[T]) settle(ctx context.Context, id leaseq.ID, t time.Time) error
 		return err
 	}
 }
-
-// overCapacity returns a context whose sends to the queue that issued id do not wait for room. It is
-// for markers, which would be void if they waited too long, and of which each entry has only one.
-func overCapacity(ctx context.Context, id leaseq.ID) context.Context {
-	return leaseq.HandlerContext(ctx, id)
-}

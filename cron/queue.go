@@ -65,7 +65,7 @@ func (q queue[T]) send(ctx context.Context, body T, opts []leaseq.SendOption) (m
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	before := q.clock.localNow()
-	sent, err := q.sender.Send(limited, body, opts...)
+	sent, err := q.sendUnlessStuck(limited, body, opts)
 	if err != nil {
 		return m, false, err
 	}
@@ -94,13 +94,6 @@ func (q queue[T]) reschedule(ctx context.Context, id leaseq.ID, t time.Time) err
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return unlessTaken(q.admin.Reschedule(ctx, id, t))
-}
-
-func (q queue[T]) stored(ctx context.Context) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	s, err := q.admin.Counts(ctx)
-	return s.Active + s.Inactive + s.Delayed + s.Dead, err
 }
 
 func (q queue[T]) listDelayed(ctx context.Context, cursor string) (page []leaseq.Message[T], next string, err error) {

@@ -164,24 +164,35 @@ func TestATickBetweenAttemptsIsLeftAlone(t *testing.T) {
 }
 
 func TestMarkersNeverKeepTicksOutOfASmallQueue(t *testing.T) {
+	every := func(interval string, names ...string) (entries []entry) {
+		for _, name := range names {
+			entries = append(entries, entry{Name: name, Spec: "@every " + interval, Body: name})
+		}
+		return entries
+	}
 	for name, c := range map[string]struct {
-		before []entry
-		want   int // ticks in a day
+		before, beside []entry
+		want           int // ticks in ten minutes
 	}{
-		"a missed tick":   {[]entry{hourly("a")}, 25},
-		"a renamed entry": {[]entry{hourly("old")}, 24},
+		"missed ticks":    {before: every("10s", "a", "b"), want: 122},
+		"renamed entries": {before: every("10s", "x", "y"), want: 120},
+		"changed specs":   {before: every("1h", "a", "b"), want: 120},
+		"another Run":     {beside: every("10s", "x", "y"), want: 240},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				q := newQueue(t, leaseq.Config{MaxMessages: 2})
+				q := newQueue(t, leaseq.Config{MaxMessages: 3})
 				runs, stop := record(t, q), start(t, q, c.before...)
-				until(time.Minute)
+				until(5 * time.Second)
 				stop()
-				until(90 * time.Minute)
-				start(t, q, hourly("a"))
-				until(day + 90*time.Minute)
+				until(25 * time.Second)
+				start(t, q, every("10s", "a", "b")...)
+				if until(26 * time.Second); c.beside != nil {
+					start(t, q, c.beside...)
+				}
+				until(625 * time.Second)
 				if got := runs.take(); len(got) != c.want {
-					t.Errorf("the ticks are %v", got)
+					t.Errorf("there are %d ticks: %v", len(got), got)
 				}
 			})
 		})

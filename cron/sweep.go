@@ -55,8 +55,7 @@ func (r *runner[T]) keepSweeping(ctx context.Context) {
 // sweep tends each held message. It retries failures until the next sweep is due.
 func (r *runner[T]) sweep(ctx context.Context, next time.Time) {
 	var delay backoff
-	todo := r.listHeld()
-	for r.noteStrays(todo); ; {
+	for todo := r.listHeld(); ; {
 		var again []held
 		for _, i := range r.attempt(len(todo), func(i int) error { return r.tend(ctx, todo[i]) }) {
 			again = append(again, todo[i])
@@ -66,35 +65,6 @@ func (r *runner[T]) sweep(ctx context.Context, next time.Time) {
 			return
 		}
 	}
-}
-
-// strays are the markers whose names this Run does not know.
-type strays struct {
-	count int
-	anyID leaseq.ID
-}
-
-func (r *runner[T]) noteStrays(all []held) {
-	var s strays
-	for _, h := range all {
-		if h.isMarker && r.byName[h.name] == nil {
-			s = strays{s.count + 1, h.id}
-		}
-	}
-	r.strays.Store(&s)
-}
-
-// despiteStrays returns a context whose sends do not wait for room that only strays take.
-// A removed entry's marker stays for days, and no worker can take it out of the way.
-func (r *runner[T]) despiteStrays(ctx context.Context) context.Context {
-	s, capacity := r.strays.Load(), r.queue.config().MaxMessages
-	if s == nil || s.count == 0 || capacity == 0 {
-		return ctx
-	}
-	if stored, err := r.queue.stored(ctx); err != nil || stored-s.count >= capacity { // the send will meet the error too
-		return ctx
-	}
-	return overCapacity(ctx, s.anyID)
 }
 
 // listHeld reads all the Delayed messages, since a queue cannot be searched by key.
@@ -129,9 +99,9 @@ func (r *runner[T]) tend(ctx context.Context, h held) (err error) {
 		}
 	case e != nil && !isTick(e.schedule, h.time): // the Spec has changed
 		err = r.queue.remove(ctx, h.id)
-	case e != nil && !now.Before(h.time): // the tick takes its marker's place, so it must not wait for room
+	case e != nil && !now.Before(h.time):
 		var id leaseq.ID
-		if id, err = r.commit(overCapacity(ctx, h.id), e, h.time); err == nil {
+		if id, err = r.commit(ctx, e, h.time); err == nil {
 			err = r.settle(ctx, id, h.time)
 		}
 	case h.isMarker && h.visible.Sub(now) < hold-hold/28: // otherwise it is new, or another replica has just done this
