@@ -99,7 +99,7 @@ func TestRunBatchFailsOnlyWhatItNames(t *testing.T) {
 		mustSend(t, producer, "good")
 	}
 	stop := start(t, func(ctx context.Context) error {
-		return worker.RunBatch(ctx, q, func(_ context.Context, ms []leaseq.Message[string]) error {
+		return worker.RunBatch(ctx, q, func(_ context.Context, _ []leaseq.Message[string]) error {
 			errs := make([]error, size)
 			errs[0] = worker.Permanent(nil)
 			return &leaseq.BatchError{Errs: errs} // fails them all, unless there are size

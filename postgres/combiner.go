@@ -22,14 +22,14 @@ type combiner struct {
 	id     int64
 	state  atomic.Pointer[state] // after the latest round; replaced under mu
 
-	mu          sync.Mutex // guards the rest
-	calls       []*call    // the unfinished ones, in order of arrival
-	running     bool       // a goroutine is making rounds
-	noticed     int64      // the highest version that has been announced since the latest round began
-	timer       *clock.Timer
-	orphans     []int64 // the lease tokens of rounds whose replies were lost
-	closed      bool
-	quietRounds int // since the last that found a message sent or changed
+	mu         sync.Mutex // guards the rest
+	calls      []*call    // the unfinished ones, in order of arrival
+	running    bool       // a goroutine is making rounds
+	noticed    int64      // the highest version that has been announced since the latest round began
+	timer      *clock.Timer
+	orphans    []int64 // the lease tokens of rounds whose replies were lost
+	closed     bool
+	quietPolls int // of the inbox, in a row, that found no message sent or changed
 }
 
 func newCombiner(client *Client, id int64) *combiner {
@@ -188,8 +188,8 @@ func (q *combiner) run() {
 
 		sleep := fallbackInterval
 		if err == nil {
-			if q.quietRounds++; reply.state.stats.Totals != q.state.Swap(reply.state).stats.Totals {
-				q.quietRounds = 0
+			if q.quietPolls++; reply.state.stats.Totals != q.state.Swap(reply.state).stats.Totals || !r.pollsInbox(reply.state) {
+				q.quietPolls = 0
 			}
 			q.answerLocked(r, reply)
 			sleep = q.sleepAfter(r, reply.state) - q.client.clock.Since(began)
@@ -229,13 +229,17 @@ func (q *combiner) reviewParkedLocked() {
 // Each round that finds nothing adds a step, since one transaction can stay open for hours.
 const inboxPollStep = 5 * time.Millisecond
 
+func (r *round) pollsInbox(s *state) bool {
+	return r.awaited&aMessage != 0 && s.watchers&aNoticeFromSendTx == 0
+}
+
 // sleepAfter returns how long after the start of a round the parked calls must be tried again, unless a notice comes.
 func (q *combiner) sleepAfter(r *round, s *state) time.Duration {
 	switch {
 	case !q.client.listening.Load() || r.awaited == 0:
 		return min(s.nextChange.Sub(s.now), cmp.Or(q.client.pollInterval, fallbackInterval))
-	case r.awaited&aMessage != 0 && s.watchers&aNoticeFromSendTx == 0:
-		return min(s.alarm.Sub(s.now), time.Duration(max(1, q.quietRounds))*inboxPollStep, fallbackInterval)
+	case r.pollsInbox(s):
+		return min(s.alarm.Sub(s.now), time.Duration(max(1, q.quietPolls))*inboxPollStep, fallbackInterval)
 	}
 	return s.alarm.Sub(s.now)
 }

@@ -259,6 +259,28 @@ func TestSerializableSendersDoNotAbortEachOther(t *testing.T) {
 	wantEqual(t, countsOf(t, q).Active, 4)
 }
 
+func TestSendTxCountsEarlierTransactionsThatNoRoundHasSeen(t *testing.T) {
+	for _, level := range []pgx.TxIsoLevel{pgx.ReadCommitted, pgx.RepeatableRead, pgx.Serializable} {
+		commit := func(q *queue, opts ...leaseq.SendOption) (leaseq.Sent, error) {
+			tx := beginTxAt(t, level)
+			sent, err := q.SendTx(t.Context(), tx, "m", opts...)
+			check(t, tx.Commit(t.Context()))
+			return sent, err
+		}
+		bounded, _ := replicas(t, leaseq.Config{MaxMessages: 3}, nil)
+		for i := range 5 {
+			wantEqual(t, errors.Is(errOf(commit(bounded)), leaseq.ErrFull), i >= 3)
+		}
+		keyed, _ := replicas(t, leaseq.Config{}, nil)
+		for i := range 2 {
+			sent, err := commit(keyed, leaseq.WithDedupKey("k"))
+			check(t, err)
+			wantEqual(t, sent.Duplicate, i > 0 && level != pgx.Serializable)
+		}
+		wantEqual(t, countsOf(t, keyed).Active, 1)
+	}
+}
+
 func TestSendTxSeesAKeyThatARoundIsMoving(t *testing.T) {
 	a, b := replicas(t, leaseq.Config{}, nil)
 	pool := pgtest.Pool(t)

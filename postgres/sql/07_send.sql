@@ -133,7 +133,6 @@ BEGIN
 END $body$;
 
 -- Such a transaction sees the queue as it was, so it may not drop a message for what it sees.
--- Nor does it read the inbox, which would make serializable senders abort each other.
 CREATE FUNCTION leaseq.has_old_snapshot() RETURNS boolean LANGUAGE sql STABLE
 RETURN current_setting('transaction_isolation') IN ('repeatable read', 'serializable');
 
@@ -150,8 +149,8 @@ BEGIN
             RETURN;
         END IF;
     END IF;
-    IF leaseq.has_old_snapshot() THEN
-        holder := NULL;
+    IF current_setting('transaction_isolation') = 'serializable' THEN
+        holder := NULL; -- senders that read the inbox would abort each other
     ELSIF dedup THEN
         SELECT i.seq INTO holder FROM leaseq.inbox i WHERE i.queue = q.queue AND i.dedup_key >= wanted AND i.dedup_key <= wanted ORDER BY i.dedup_key LIMIT 1;
     ELSE
@@ -212,7 +211,10 @@ BEGIN
     duplicate := result IS NOT NULL;
     IF capacity > 0 AND NOT duplicate AND (may_fail OR NOT from_handler) THEN
         IF leaseq.has_old_snapshot() THEN
-            used := coalesce(stored_now, leaseq.stored(q));
+            IF stored_now IS NULL THEN
+                RETURN; -- only a round can count
+            END IF;
+            used := stored_now;
         ELSE -- in one statement, since a round moves messages from one count to the other
             used := (SELECT leaseq.stored(s) FROM leaseq.states s WHERE s.queue = queue_id ORDER BY s.version DESC LIMIT 1)
                 + (SELECT count(*) FROM leaseq.inbox i WHERE i.queue = queue_id AND i.body IS NOT NULL);
