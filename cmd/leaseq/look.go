@@ -59,7 +59,7 @@ func (c *listCommand) Run(ctx context.Context, std streams) error {
 			n := min(maxPageSize, cmp.Or(c.Limit, math.MaxInt)-listed)
 			page, err := get[adminapi.Page](ctx, api, "messages", url.Values{"state": {string(c.State)}, "cursor": {next}, "limit": {strconv.Itoa(n)}})
 			if progress.clear(); err == nil {
-				err = c.print(std.out, page.Messages, listed == 0)
+				err = c.print(std.out, page.Messages)
 			}
 			if listed, next = listed+len(page.Messages), page.Next; err != nil {
 				return err
@@ -80,9 +80,9 @@ func (c *listCommand) Run(ctx context.Context, std streams) error {
 
 const maxPageSize = 1000
 
-func (c *listCommand) print(w io.Writer, messages []adminapi.Message, isFirst bool) (err error) {
+func (c *listCommand) print(w io.Writer, messages []adminapi.Message) (err error) {
 	if !c.JSON && len(messages) > 0 {
-		return printMessages(w, messages, isFirst, time.Now())
+		return printMessages(w, messages, time.Now())
 	}
 	for i := 0; i < len(messages) && err == nil; i++ {
 		err = printJSON(w, &messages[i])

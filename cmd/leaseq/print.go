@@ -107,11 +107,9 @@ func dashUnless(known bool, text string) string {
 	return "-"
 }
 
-func printMessages(w io.Writer, messages []adminapi.Message, withHeader bool, now time.Time) error {
-	var rows [][]string
-	if withHeader {
-		rows = append(rows, []string{"ID", "PRIORITY", "ATTEMPTS", "SENT", "DUE", "GROUP", "BODY", "LAST ERROR"})
-	}
+// printMessages prints one page. Each has a header, since each has its own widths of columns.
+func printMessages(w io.Writer, messages []adminapi.Message, now time.Time) error {
+	rows := [][]string{{"ID", "PRIORITY", "ATTEMPTS", "SENT", "DUE", "GROUP", "BODY", "LAST ERROR"}}
 	for i := range messages {
 		m := &messages[i]
 		rows = append(rows, []string{
