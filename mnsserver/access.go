@@ -7,14 +7,31 @@ import (
 
 	"github.com/leaseq/leaseq/internal/loopback"
 	"github.com/leaseq/leaseq/internal/mns"
+	"github.com/leaseq/leaseq/internal/ram"
 )
 
-// authorize returns an error if r may not be served. It does not read the body.
-func (s *Server) authorize(r *http.Request) error {
+// authenticate returns the user who has signed r, or nil if its sender has full access. It does not read the body.
+func (s *Server) authenticate(r *http.Request) (*user, error) {
 	if s.cfg.Unsigned {
-		return refuseWebPages(r)
+		return nil, refuseWebPages(r)
 	}
-	return mns.Verify(r, s.cfg.Keys, time.Now())
+	keyID, err := mns.Verify(r, s.cfg.Keys, time.Now())
+	if u := s.users[keyID]; err == nil && u != nil {
+		return u, u.checkToken(r)
+	}
+	return nil, err
+}
+
+// authorize returns an error unless the caller's policies allow the operation.
+func (s *Server) authorize(caller *user, op *operation, x *exchange) error {
+	if caller == nil {
+		return nil
+	}
+	resource := s.cfg.account().Resource(x.resourcePath())
+	if caller.policy.Allows(ram.Request{Actions: op.actions, Resource: resource, OverTLS: x.r.TLS != nil}) {
+		return nil
+	}
+	return mns.Errorf(mns.AccessDenied, "the key's policies do not allow mns:%s on %.300q", op.name, resource)
 }
 
 var crossOrigin http.CrossOriginProtection

@@ -10,13 +10,21 @@ import (
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/internal/mns"
+	"github.com/leaseq/leaseq/internal/ram"
 )
 
-// Config configures a Server. Exactly one of Keys and Unsigned must be set.
+// Config configures a Server. It needs Keys or Users, or else Unsigned.
 type Config struct {
 	// Keys maps each access key ID to its secret. Every key has full access.
 	// Default: none.
 	Keys map[string]string
+
+	// Users are keys whose access is limited by RAM policies. Default: none.
+	Users []User
+
+	// Region and Account are the server's in the names of resources, as in acs:mns:REGION:ACCOUNT:/queues.
+	// Default: none, and a policy must have * in their place.
+	Region, Account string
 
 	// Unsigned serves requests with any signature or none. Use it only where
 	// everyone who can connect is trusted. Default: false.
@@ -55,10 +63,10 @@ const defaultMaxLongPolls = 10_000
 func (c Config) check() error {
 	var problem string
 	switch {
-	case len(c.Keys) == 0 && !c.Unsigned:
-		problem = "set Keys, or set Unsigned to serve without checking signatures"
-	case len(c.Keys) > 0 && c.Unsigned:
-		problem = "Keys and Unsigned are both set; set one"
+	case len(c.Keys)+len(c.Users) == 0 && !c.Unsigned:
+		problem = "set Keys or Users, or set Unsigned to serve without checking signatures"
+	case len(c.Keys)+len(c.Users) > 0 && c.Unsigned:
+		problem = "Keys or Users, and Unsigned, are both set; set one"
 	case c.MaxStoredBytes < 0:
 		problem = fmt.Sprintf("MaxStoredBytes is %d; it must not be negative", c.MaxStoredBytes)
 	case c.MaxQueues < 0 || c.MaxLongPolls < 0:
@@ -76,7 +84,7 @@ func (c Config) check() error {
 }
 
 func (c Config) withDefaults() Config {
-	c.Keys = maps.Clone(c.Keys)
+	c.Keys = maps.Collect(maps.All(c.Keys)) // a copy that is never nil
 	c.MaxQueues = cmp.Or(c.MaxQueues, mns.MaxQueues)
 	c.MaxLongPolls = cmp.Or(c.MaxLongPolls, defaultMaxLongPolls)
 	c.MaxStoredBytes = cmp.Or(c.MaxStoredBytes, DefaultMaxStoredBytes)
@@ -86,3 +94,5 @@ func (c Config) withDefaults() Config {
 	}
 	return c
 }
+
+func (c Config) account() ram.Account { return ram.Account{Region: c.Region, ID: c.Account} }

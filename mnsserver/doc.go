@@ -9,7 +9,7 @@
 //
 // # Access
 //
-// With [Config.Keys], every request must be signed with one of them and dated
+// With [Config.Keys] or [Config.Users], every request must be signed with one of them and dated
 // within 15 minutes of real time. With [Config.Unsigned], anyone who can
 // connect has full access, except a web page from another site.
 //

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/leaseq/leaseq"
@@ -24,10 +22,12 @@ type exchange struct {
 	w         http.ResponseWriter
 	r         *http.Request
 	id        string
+	target    target
 	queueName string
 	query     query
 	body      []byte
-	replySize int // an upper bound, if the reply may be large
+	outgoing  mns.Document // the body of a send, decoded
+	replySize int          // an upper bound, if the reply may be large
 }
 
 // Every reply shares these header values, to avoid allocating them.
@@ -50,8 +50,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *Server) handle(x *exchange) (err error) {
-	if err := s.authorize(x.r); err != nil {
+func (s *Server) handle(x *exchange) error {
+	caller, err := s.authenticate(x.r)
+	if err != nil {
 		return err
 	}
 	if x.query, err = parseQuery(x.r.URL.RawQuery); err != nil {
@@ -60,10 +61,7 @@ func (s *Server) handle(x *exchange) (err error) {
 	if len(x.r.Host) > maxHostBytes {
 		return mns.Errorf(mns.InvalidRequestURL, "the host is longer than %d bytes", maxHostBytes)
 	}
-	path := strings.TrimSuffix(x.r.URL.Path, "/")
-	rest, underQueues := strings.CutPrefix(x.r.URL.EscapedPath(), "/queues/")
-	name, resource, _ := strings.Cut(rest, "/")
-	x.queueName, _ = url.PathUnescape(name) // an escaped path has only valid escapes
+	x.readPath()
 
 	// Always read the whole body. Until then, net/http does not notice that a client has disconnected.
 	if err := x.readBody(); err != nil {
@@ -72,52 +70,14 @@ func (s *Server) handle(x *exchange) (err error) {
 	if x.r.Method == http.MethodGet {
 		x.body = nil // a long poll gives back its share of the budget
 	}
-	switch {
-	case path == "/queues" && x.r.Method == http.MethodGet:
-		return s.listQueues(x)
-	case underQueues && resource == "":
-		return s.routeQueue(x)
-	case underQueues && strings.TrimSuffix(resource, "/") == "messages":
-		return s.routeMessages(x)
-	default:
-		return x.errNoOperation()
+	op, err := x.operation()
+	if err == nil {
+		err = s.authorize(caller, op, x)
 	}
-}
-
-func (s *Server) routeQueue(x *exchange) error {
-	switch x.r.Method {
-	case http.MethodPut:
-		return s.putQueue(x)
-	case http.MethodGet:
-		return s.getQueue(x)
-	case http.MethodDelete:
-		return s.deleteQueue(x)
-	default:
-		return x.errNoOperation()
-	}
-}
-
-func (s *Server) routeMessages(x *exchange) error {
-	h, err := s.registry.get(x.queueName)
 	if err != nil {
 		return err
 	}
-	switch x.r.Method {
-	case http.MethodPost:
-		return send(x, h.queue)
-	case http.MethodGet:
-		return s.getMessages(x, h)
-	case http.MethodDelete:
-		return deleteMessages(x, h.queue)
-	case http.MethodPut:
-		return changeVisibility(x, h.queue)
-	default:
-		return x.errNoOperation()
-	}
-}
-
-func (x *exchange) errNoOperation() error {
-	return mns.Errorf(mns.InvalidRequestURL, "%.16s %.200q is not an operation of the queue API", x.r.Method, x.r.URL.Path)
+	return op.run(s, x)
 }
 
 var (

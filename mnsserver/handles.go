@@ -27,15 +27,15 @@ func parseHandle(handle string) (r leaseq.Receipt) {
 
 // deleteMessages answers DeleteMessage, which has its handle in the query, and
 // BatchDeleteMessage, which has them in the body.
-func deleteMessages(x *exchange, q *leaseq.Queue[string]) error {
+func (*Server) deleteMessages(x *exchange, h *servedQueue) error {
 	handle, hasBody := x.query.get(mns.ParamReceiptHandle).value, len(bytes.TrimSpace(x.body)) > 0
 	switch {
 	case handle != "" && hasBody:
 		return mns.Errorf(mns.InvalidArgument, "the request has both a %s in its query and a body; send one", mns.ParamReceiptHandle)
 	case handle != "":
-		return x.noContent(q.Delete(x.r.Context(), parseHandle(handle)))
+		return x.noContent(h.queue.Delete(x.r.Context(), parseHandle(handle)))
 	case hasBody:
-		return deleteBatch(x, q)
+		return deleteBatch(x, h.queue)
 	default:
 		return errNoHandle
 	}
@@ -74,7 +74,7 @@ func deleteBatch(x *exchange, q *leaseq.Queue[string]) error {
 	return nil
 }
 
-func changeVisibility(x *exchange, q *leaseq.Queue[string]) error {
+func (*Server) changeVisibility(x *exchange, h *servedQueue) error {
 	handle, timeout := x.query.get(mns.ParamReceiptHandle), x.query.get(mns.ParamVisibilityTimeout)
 	if handle.value == "" {
 		return errNoHandle
@@ -86,7 +86,7 @@ func changeVisibility(x *exchange, q *leaseq.Queue[string]) error {
 	if err != nil {
 		return err
 	}
-	lease, err := q.ChangeVisibility(x.r.Context(), parseHandle(handle.value), seconds(n))
+	lease, err := h.queue.ChangeVisibility(x.r.Context(), parseHandle(handle.value), seconds(n))
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ type fixture struct {
 
 func start(t testing.TB, cfg mnsserver.Config) fixture {
 	t.Helper()
-	cfg.Unsigned = cfg.Keys == nil
+	cfg.Unsigned = cfg.Keys == nil && cfg.Users == nil
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}

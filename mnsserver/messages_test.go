@@ -315,7 +315,7 @@ func TestABadRequestGetsItsErrorAndChangesNothing(t *testing.T) {
 	chunked.ContentLength = -1
 	equal(t, "names the limit", strings.Contains(f.serve(chunked).fails(400, "InvalidArgument").field("Message"), "4194304"), true)
 	for _, method := range []string{"POST", "GET", "PUT", "DELETE"} {
-		f.do(method+" /queues/Q/messages", "").fails(404, "QueueNotExist")
+		f.do(method+" /queues/Q/messages", message("m")).fails(404, "QueueNotExist")
 	}
 	equal(t, "stats", f.q.Stats(), before)
 }

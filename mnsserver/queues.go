@@ -8,20 +8,25 @@ import (
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
-// putQueue answers CreateQueue and SetQueueAttributes.
-func (s *Server) putQueue(x *exchange) error {
-	override, err := x.query.get(mns.ParamMetaOverride).flag()
+func (x *exchange) requestedAttributes() (requested mns.QueueAttributes, err error) {
+	if len(bytes.TrimSpace(x.body)) > 0 {
+		_, err = mns.DecodeRequest(x.body, &requested)
+	}
+	return requested, err
+}
+
+func (s *Server) setQueue(x *exchange) error {
+	requested, err := x.requestedAttributes()
 	if err != nil {
 		return err
 	}
-	var requested mns.QueueAttributes
-	if len(bytes.TrimSpace(x.body)) > 0 {
-		if _, err := mns.DecodeRequest(x.body, &requested); err != nil {
-			return err
-		}
-	}
-	if override {
-		return x.noContent(s.registry.change(x.queueName, &requested))
+	return x.noContent(s.registry.change(x.queueName, &requested))
+}
+
+func (s *Server) createQueue(x *exchange) error {
+	requested, err := x.requestedAttributes()
+	if err != nil {
+		return err
 	}
 	_, isNew, err := s.registry.create(x.queueName, Attributes{}.withDefaults().with(&requested))
 	if err != nil {

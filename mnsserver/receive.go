@@ -17,21 +17,14 @@ import (
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
-// getMessages answers ReceiveMessage, PeekMessage and their batch forms.
-func (s *Server) getMessages(x *exchange, h *servedQueue) error {
+// prepareFetch reads the parameters of a receive or a peek, and reserves the memory for its messages.
+func (x *exchange) prepareFetch(h *servedQueue) (n int, wait time.Duration, err error) {
 	n, errCount := x.query.get(mns.ParamNumOfMessages).number(mns.BatchRange, 1)
-	wait, errWait := x.query.get(mns.ParamWaitSeconds).number(mns.WaitRange, h.Attributes.PollingWaitSeconds)
-	peekOnly, errPeek := x.query.get(mns.ParamPeekOnly).flag()
-	if err := cmp.Or(errCount, errWait, errPeek); err != nil {
-		return err
+	waitSeconds, errWait := x.query.get(mns.ParamWaitSeconds).number(mns.WaitRange, h.Attributes.PollingWaitSeconds)
+	if err := cmp.Or(errCount, errWait); err != nil {
+		return 0, 0, err
 	}
-	if err := x.reserve(n * h.fetchMemory()); err != nil {
-		return err
-	}
-	if peekOnly {
-		return peek(x, h.queue, n)
-	}
-	return s.receive(x, h, n, seconds(wait))
+	return n, seconds(waitSeconds), x.reserve(n * h.fetchMemory())
 }
 
 // fetchMemory returns the most bytes that it takes to get one message from the queue. In memory, its text is shared.
@@ -43,7 +36,11 @@ func (h *servedQueue) fetchMemory() int {
 	return attributeBytes + 2*limits.BodySize
 }
 
-func (s *Server) receive(x *exchange, h *servedQueue, n int, wait time.Duration) error {
+func (s *Server) receiveMessages(x *exchange, h *servedQueue) error {
+	n, wait, err := x.prepareFetch(h)
+	if err != nil {
+		return err
+	}
 	ctx := x.r.Context()
 	deliveries, err := s.receiveEncodable(ctx, h, n, 0)
 	waited := errors.Is(err, leaseq.ErrEmpty) && wait > 0
@@ -133,14 +130,18 @@ func (s *Server) logLeaseError(h *servedQueue, err error) {
 	}
 }
 
-func peek(x *exchange, q *leaseq.Queue[string], n int) error {
-	head, err := q.PeekBatch(context.WithoutCancel(x.r.Context()), n)
+func (*Server) peekMessages(x *exchange, h *servedQueue) error {
+	n, _, err := x.prepareFetch(h)
+	if err != nil {
+		return err
+	}
+	head, err := h.queue.PeekBatch(context.WithoutCancel(x.r.Context()), n)
 	if err != nil && !errors.As(err, new(*leaseq.DecodeError)) {
 		return err
 	}
 	messages := firstEncodable(slices.Values(head), n)
 	if len(messages) < len(head) || err != nil {
-		messages = firstEncodable(q.Messages(leaseq.Active), n)
+		messages = firstEncodable(h.queue.Messages(leaseq.Active), n)
 	}
 	if len(messages) == 0 {
 		return errNoMessage

@@ -8,25 +8,25 @@ import (
 	"github.com/leaseq/leaseq/internal/mns"
 )
 
-// send answers SendMessage and BatchSendMessage, which differ in their root element.
-func send(x *exchange, q *leaseq.Queue[string]) error {
-	var (
-		single mns.Outgoing
-		batch  mns.OutgoingBatch
-	)
-	doc, err := mns.DecodeRequest(x.body, &single, &batch)
-	if err != nil {
-		return err
-	}
+// decodeSend reads the body of SendMessage or BatchSendMessage, which differ only in its root element.
+func (x *exchange) decodeSend() (isBatch bool, err error) {
+	x.outgoing, err = mns.DecodeRequest(x.body, new(mns.Outgoing), new(mns.OutgoingBatch))
+	_, isBatch = x.outgoing.(*mns.OutgoingBatch)
+	return isBatch, err
+}
+
+// send answers SendMessage and BatchSendMessage.
+func (s *Server) send(x *exchange, h *servedQueue) error {
 	// Ignore cancellation. A send never blocks here, and a complete request is carried out even
 	// if its client has disconnected.
-	ctx := context.WithoutCancel(x.r.Context())
-	if doc == &batch {
-		return sendBatch(ctx, x, q, batch.Messages)
+	ctx, q := context.WithoutCancel(x.r.Context()), h.queue
+	single, isSingle := x.outgoing.(*mns.Outgoing)
+	if !isSingle {
+		return sendBatch(ctx, x, q, x.outgoing.(*mns.OutgoingBatch).Messages)
 	}
-	m, err := fromWireMessage(&single, q)
+	m, err := fromWireMessage(single, q)
 	if err == nil {
-		err = x.server.checkRoom(1, textSize(&single))
+		err = s.checkRoom(1, textSize(single))
 	}
 	if err != nil {
 		return err
@@ -35,7 +35,7 @@ func send(x *exchange, q *leaseq.Queue[string]) error {
 	if err != nil {
 		return err
 	}
-	reply := toWireSent(sent, &single)
+	reply := toWireSent(sent, single)
 	if !sent.Receipt.IsZero() {
 		reply.ReceiptHandle = sent.Receipt.String()
 	}

@@ -2,6 +2,7 @@ package mnsserver
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"net/http"
@@ -31,6 +32,9 @@ func (s *Server) ServeHandler(ctx context.Context, l net.Listener, handler http.
 		Handler:     handler,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			if secure, ok := conn.(*tls.Conn); ok {
+				conn = secure.NetConn()
+			}
 			return context.WithValue(ctx, connKey{}, conn)
 		},
 		ConnState:         closeUnused(ctx),

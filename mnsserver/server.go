@@ -11,7 +11,8 @@ import (
 
 // A Server answers the MNS queue API. It is safe for concurrent use.
 type Server struct {
-	cfg       Config
+	cfg       Config // its Keys have those of the users too
+	users     map[string]*user
 	registry  *registry
 	longPolls atomic.Int64 // receives that are waiting now
 	budget    budget
@@ -24,11 +25,15 @@ func New(cfg Config) (*Server, error) {
 		return nil, err
 	}
 	cfg = cfg.withDefaults()
+	users, err := readUsers(cfg.Users, cfg.account(), cfg.Keys)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", leaseq.ErrInvalidArgument, err)
+	}
 	r, err := openRegistry(cfg)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{cfg: cfg, registry: r, budget: budget{byQueue: map[string]int{}}}
+	s := &Server{cfg: cfg, users: users, registry: r, budget: budget{byQueue: map[string]int{}}}
 	s.stored.bound.Store(r.memoryUse())
 	return s, nil
 }

@@ -37,15 +37,16 @@ func withDashboard(api http.Handler, dashboard *admin.Handler) http.Handler {
 }
 
 // authorizeByKey admits a request that has the key as its user name and password, as a browser's
-// does, or that is signed with it. Without a key, it admits this machine's users.
-func authorizeByKey(keys map[string]string) func(*http.Request) error {
+// does, or that is signed with it. A RAM user's key does not count. A server that checks no signatures admits this machine's users.
+func authorizeByKey(cfg *mnsserver.Config) func(*http.Request) error {
+	keys := cfg.Keys
 	for id, secret := range keys {
 		signedIn := admin.BasicAuth(id, secret)
 		return func(r *http.Request) error {
 			if !strings.HasPrefix(r.Header.Get("Authorization"), "MNS ") {
 				return signedIn(r)
 			}
-			if err := mns.Verify(r, keys, time.Now()); err != nil {
+			if _, err := mns.Verify(r, keys, time.Now()); err != nil {
 				return err
 			}
 			body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, 2*maxSendBytes))
@@ -53,7 +54,12 @@ func authorizeByKey(keys map[string]string) func(*http.Request) error {
 			return cmp.Or(err, mns.CheckContentMD5(r.Header.Get("Content-Md5"), body))
 		}
 	}
-	return admin.LoopbackOnly
+	if cfg.Unsigned {
+		return admin.LoopbackOnly
+	}
+	return func(*http.Request) error {
+		return fmt.Errorf("the dashboard needs the account's own key; start the server with %s and %s", keyIDVariable, keySecretVariable)
+	}
 }
 
 // A watchedStore keeps the dashboard in step with a server's queues, and logs what their retention drops.

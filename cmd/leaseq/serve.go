@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -25,7 +26,10 @@ type serveCommand struct {
 	Data  string   `placeholder:"DIR" help:"Keep queues and messages here, across restarts and crashes. Default: in memory only."`
 	Queue []string `placeholder:"NAME" sep:"none" help:"Create this queue unless it exists. May be repeated."`
 
-	MaxStored int64 `placeholder:"MIB" default:"1024" help:"Refuse sends while the messages take this many MiB of memory. Default: ${default}."`
+	Config    string `placeholder:"FILE" help:"Read RAM users and their policies from this JSON file."`
+	TLSCert   string `name:"tls-cert" placeholder:"FILE" and:"tls" help:"Serve HTTPS with this PEM certificate."`
+	TLSKey    string `name:"tls-key" placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
+	MaxStored int64  `placeholder:"MIB" default:"1024" help:"Refuse sends while the messages take this many MiB of memory. Default: ${default}."`
 }
 
 func (*serveCommand) Help() string {
@@ -33,7 +37,7 @@ func (*serveCommand) Help() string {
 Use that URL as an SDK's endpoint. The dashboard is at /admin/, beside /metrics and /healthz.
 
 ` + keyIDVariable + ` and ` + keySecretVariable + ` are the access key that every request must be signed with. A browser
-signs in with them. If neither is set, the server checks no signatures, and --addr must be a loopback address.
+signs in with them. If neither is set and --config has no users, the server checks no signatures, and --addr must be a loopback address.
 
 Example:
 
@@ -55,7 +59,7 @@ func (c *serveCommand) Validate() error {
 }
 
 func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
-	keys, err := keysFromEnvironment()
+	cfg, err := c.serverConfig()
 	if err != nil {
 		return err
 	}
@@ -63,11 +67,15 @@ func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
 	if err != nil {
 		return usageError{fmt.Errorf("--addr must be HOST:PORT: %w", err)}
 	}
-	if keys == nil && !addr.IP.IsLoopback() {
+	if cfg.Unsigned && !addr.IP.IsLoopback() {
 		return fmt.Errorf("%q is not a loopback address; to serve on it, set %s and %s", c.Addr, keyIDVariable, keySecretVariable)
 	}
+	scheme, secure, err := c.transport()
+	if err != nil {
+		return err
+	}
 
-	dashboard, err := admin.New(admin.Config{Authorize: authorizeByKey(keys)})
+	dashboard, err := admin.New(admin.Config{Authorize: authorizeByKey(&cfg)})
 	if err != nil {
 		return err
 	}
@@ -83,7 +91,8 @@ func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
 	if os.Getenv("GOMEMLIMIT") == "" { // or garbage could take as much again as the messages; an eighth is the allocator's rounding
 		defer debug.SetMemoryLimit(debug.SetMemoryLimit((c.MaxStored + c.MaxStored/8 + 256) << 20))
 	}
-	server, err := mnsserver.New(mnsserver.Config{Keys: keys, Unsigned: keys == nil, Store: store, MaxStoredBytes: c.MaxStored << 20, Logger: store.logger})
+	cfg.Store, cfg.Logger = store, store.logger
+	server, err := mnsserver.New(cfg)
 	if err != nil {
 		return err
 	}
@@ -96,9 +105,31 @@ func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(std.out, "listening on http://%s\n", listener.Addr())
-	store.logger.Info("the dashboard is ready", "url", fmt.Sprintf("http://%s/admin/", listener.Addr()))
-	return server.ServeHandler(ctx, listener, withDashboard(server, dashboard))
+	fmt.Fprintf(std.out, "listening on %s://%s\n", scheme, listener.Addr())
+	store.logger.Info("the dashboard is ready", "url", fmt.Sprintf("%s://%s/admin/", scheme, listener.Addr()))
+	return server.ServeHandler(ctx, secure(listener), withDashboard(server, dashboard))
+}
+
+func (c *serveCommand) serverConfig() (cfg mnsserver.Config, err error) {
+	if cfg, err = readConfigFile(c.Config); err == nil {
+		cfg.Keys, err = keysFromEnvironment()
+	}
+	cfg.Unsigned, cfg.MaxStoredBytes = len(cfg.Keys)+len(cfg.Users) == 0, c.MaxStored<<20
+	return cfg, err
+}
+
+// transport returns the server's scheme, and what to wrap its listener in.
+func (c *serveCommand) transport() (scheme string, wrap func(net.Listener) net.Listener, err error) {
+	if c.TLSCert == "" {
+		return "http", func(l net.Listener) net.Listener { return l }, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+	if err != nil {
+		return "", nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	return "https", func(l net.Listener) net.Listener {
+		return tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{certificate}})
+	}, nil
 }
 
 // keysFromEnvironment returns the access key as a map from its ID to its secret, or nil if no

@@ -57,7 +57,7 @@ func startServe(t *testing.T, args ...string) *serverProcess {
 	must(t, cmd.Start())
 	t.Cleanup(p.kill)
 	line, _ := bufio.NewReader(stdout).ReadString('\n')
-	match := regexp.MustCompile(`^listening on (http://127\.0\.0\.1:[1-9]\d*)\n$`).FindStringSubmatch(line)
+	match := regexp.MustCompile(`^listening on (https?://127\.0\.0\.1:[1-9]\d*)\n$`).FindStringSubmatch(line)
 	if match == nil {
 		t.Fatalf("the first line is %q", line)
 	}

@@ -25,18 +25,18 @@ func Sign(r *http.Request, keyID, secret string) {
 
 // Verify checks the date and the signature of r, which may be of either scheme, against secrets, which
 // is keyed by access key ID. It does not read the body: see [CheckContentMD5].
-func Verify(r *http.Request, secrets map[string]string, now time.Time) error {
+func Verify(r *http.Request, secrets map[string]string, now time.Time) (keyID string, err error) {
 	c, err := parseAuthorization(r.Header.Get("Authorization"))
 	if err != nil {
-		return err
+		return "", err
 	}
 	signedAt, err := checkDate(date(r.Header), now)
 	if err != nil {
-		return err
+		return "", err
 	}
 	secret, known := secrets[c.keyID]
 	if !known {
-		return Errorf(InvalidAccessKeyID, "the access key ID is not known")
+		return "", Errorf(InvalidAccessKeyID, "the access key ID is not known")
 	}
 	var want string
 	var text []byte
@@ -46,9 +46,9 @@ func Verify(r *http.Request, secrets map[string]string, now time.Time) error {
 		want, text = signatureV1(r, secret)
 	}
 	if !hmac.Equal([]byte(c.signature), []byte(want)) {
-		return Errorf(SignatureDoesNotMatch, "the signature does not match; the text to sign is %.1000q", text)
+		return "", Errorf(SignatureDoesNotMatch, "the signature does not match; the text to sign is %.1000q", text)
 	}
-	return nil
+	return c.keyID, nil
 }
 
 // A claim is what an Authorization header says.

@@ -26,7 +26,7 @@ func TestV4SignaturesAreVerified(t *testing.T) {
 				name, value, _ := strings.Cut(header, " ")
 				r.Header.Set(name, value)
 			}
-			if err := Verify(r, keys, now); (err == nil) != (want == "") || err != nil && !strings.HasPrefix(err.Error(), string(want)) {
+			if _, err := Verify(r, keys, now); (err == nil) != (want == "") || err != nil && !strings.HasPrefix(err.Error(), string(want)) {
 				t.Errorf("%s with %s: got %v, want %q", lines[0], change, err, want)
 			}
 		}

@@ -55,7 +55,7 @@ func TestVerifyNamesWhatIsWrong(t *testing.T) {
 		if c.signAgain {
 			Sign(r, "id", "secret")
 		}
-		if err := Verify(r, map[string]string{"id": "secret"}, signedAt); codeOf(err) != c.want {
+		if _, err := Verify(r, map[string]string{"id": "secret"}, signedAt); codeOf(err) != c.want {
 			t.Errorf("%s: %s gives %v, want %q", c.header, c.value, err, c.want)
 		}
 	}

@@ -1,0 +1,77 @@
+// Package strictjson reads JSON that people write, and in which a mistake must not pass unnoticed.
+package strictjson
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Decode is [json.Unmarshal], but refuses a field that is unknown or repeated, and skips a byte order mark.
+// Its errors begin with the line and the column, and quote no value, since that may be a secret.
+func Decode[V any](text []byte, into *V) error {
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	at := func(offset int64, format string, args ...any) error {
+		before := text[:offset]
+		line, column := bytes.Count(before, []byte("\n"))+1, len(bytes.Runes(before[bytes.LastIndexByte(before, '\n')+1:]))
+		return fmt.Errorf("line %d, column %d: %s", line, column, fmt.Sprintf(format, args...))
+	}
+	var syntax *json.SyntaxError
+	if errors.As(json.Unmarshal(text, new(json.RawMessage)), &syntax) {
+		return at(syntax.Offset, "%v", syntax)
+	}
+	names := nameOffsets{}
+	if repeated, offset := names.collect(json.NewDecoder(bytes.NewReader(text))); offset > 0 {
+		return at(offset, "the field %q is repeated", repeated)
+	}
+
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	var wrongType *json.UnmarshalTypeError
+	switch err := decoder.Decode(into); {
+	case err == nil:
+		return nil
+	case errors.As(err, &wrongType):
+		kind, _, _ := strings.Cut(wrongType.Value, " ")
+		return at(wrongType.Offset, "%s cannot be a JSON %s", strconv.Quote(wrongType.Field), kind)
+	default:
+		name, notUnknownField := strconv.Unquote(strings.TrimPrefix(err.Error(), "json: unknown field "))
+		if notUnknownField != nil {
+			return err
+		}
+		return at(names[name], "the field %q is unknown", name)
+	}
+}
+
+// nameOffsets has the place of the first use of each field's name. Package json does not say where an unknown one is.
+type nameOffsets map[string]int64
+
+// collect reads one valid value, and stops at a name that its object has had already, in any case.
+func (n nameOffsets) collect(d *json.Decoder) (repeated string, offset int64) {
+	d.UseNumber()
+	opening, _ := d.Token() // the text has been checked
+	if _, isNested := opening.(json.Delim); !isNested {
+		return "", 0
+	}
+	for seen := map[string]bool{}; d.More(); {
+		if opening == json.Delim('{') {
+			token, _ := d.Token()
+			name, _ := token.(string)
+			start := d.InputOffset() - int64(len(name)) - 1
+			if seen[strings.ToLower(name)] {
+				return name, start
+			}
+			if seen[strings.ToLower(name)] = true; n[name] == 0 {
+				n[name] = start
+			}
+		}
+		if repeated, offset = n.collect(d); offset > 0 {
+			return repeated, offset
+		}
+	}
+	_, _ = d.Token()
+	return "", 0
+}
