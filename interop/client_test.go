@@ -51,6 +51,7 @@ func TestGoReceivesWhatNodeSends(t *testing.T) {
 	t.Parallel()
 	q, node := connectBoth(t, codec.String())
 	for _, text := range edgeCaseBodies {
+		text = text[:min(len(text), 65_000)] // the property counts too
 		sent := body[object](node.call("sendMessage", "q", map[string]any{
 			"MessageBody":    html.EscapeString(text), // the SDK escapes nothing
 			"Priority":       "3",

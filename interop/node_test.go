@@ -162,7 +162,6 @@ func TestNodeThrowsTheErrorOfEachBadCall(t *testing.T) {
 	node.call("deleteMessage", "q", "").throws(400, "MissingReceiptHandle")
 	node.call("changeMessageVisibility", "q", "a", "").throws(400, "MissingVisibilityTimeout")
 	node.call("changeMessageVisibility", "q", "a", 0).throws(400, "InvalidArgument")
-	node.call("createTopic", "t").throws(400, "InvalidRequestURL")
 
 	for method, args := range map[string][]any{
 		"setQueueAttributes": nil, "sendMessage": {good}, "batchSendMessage": {[]object{good}},

@@ -13,6 +13,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/push"
 	"github.com/leaseq/leaseq/mnsserver"
 )
 
@@ -42,7 +43,7 @@ func NewServer(t testing.TB, queues ...string) *Server {
 
 // NewServerWith is [NewServer] with a configuration. Use it to set your own keys, to turn
 // signature checks off (Unsigned), or to lower the limits. cfg.Clock must be nil or a mock.
-// The default Logger writes to the test's output.
+// The default Logger writes to the test's output, and the default AllowPush is loopback.
 func NewServerWith(t testing.TB, cfg mnsserver.Config, queues ...string) *Server {
 	t.Helper()
 	s := &Server{AccessKeyID: "leaseqtest", AccessKeySecret: rand.Text(), t: t}
@@ -57,6 +58,9 @@ func NewServerWith(t testing.TB, cfg mnsserver.Config, queues ...string) *Server
 	}
 	if s.Clock, _ = cfg.Clock.(*clock.Mock); s.Clock == nil {
 		t.Fatalf("leaseqtest.NewServerWith: Config.Clock is a %T, want nil or a *clock.Mock", cfg.Clock)
+	}
+	if cfg.AllowPush == nil {
+		cfg.AllowPush = push.Loopback
 	}
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))

@@ -3,8 +3,8 @@
 // and against the replies in Alibaba's reference. It has not been run against the live service.
 //
 // The client has only the operations of that interface. It has no Retry, Snooze, Release,
-// DeadLetter or WaitEmpty, and is not a [leaseq.Admin]. A send with a group, a dedup key or a
-// coalesce key fails with [errors.ErrUnsupported].
+// DeadLetter or WaitEmpty, and is not a [leaseq.Admin]. A send with a dedup key or a coalesce key
+// fails with [errors.ErrUnsupported]. So does one with a group, unless the queue is from [NewFIFOQueue].
 //
 // # Messages
 //

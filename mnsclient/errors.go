@@ -64,7 +64,7 @@ func sentinelFor(status int, code mns.Code, noMessageErr error) error {
 		return ErrQueueExists
 	case mns.ReceiptHandleError, mns.MissingReceiptHandle:
 		return leaseq.ErrInvalidReceipt
-	case mns.InvalidArgument, mns.InvalidQueueName, mns.QueueNameLengthError:
+	case mns.InvalidArgument, mns.InvalidQueueName, mns.QueueNameLengthError, mns.FIFOMissingMessageGroupID:
 		return leaseq.ErrInvalidArgument
 	case mns.MissingAuthorizationHeader, mns.InvalidAuthorizationHeader:
 		return leaseq.ErrDenied

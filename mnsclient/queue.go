@@ -13,6 +13,7 @@ type Queue[T any] struct {
 	client *Client
 	name   string
 	codec  codec.Codec[T]
+	fifo   bool
 	err    error // set if NewQueue had a bad argument; every call returns it
 }
 
@@ -27,6 +28,15 @@ func NewQueue[T any](c *Client, name string, body codec.Codec[T]) *Queue[T] {
 	if c == nil || body == nil {
 		q.err = invalidArgument("NewQueue needs a client and a codec")
 	}
+	return q
+}
+
+// NewFIFOQueue is [NewQueue] for a queue that was made a FIFO queue in the service's console. Each
+// send needs [leaseq.WithGroup], and each message has its Group. The API does not
+// tell what kind a queue is, and an ordinary one takes the groups but keeps no order.
+func NewFIFOQueue[T any](c *Client, name string, body codec.Codec[T]) *Queue[T] {
+	q := NewQueue(c, name, body)
+	q.fifo = true
 	return q
 }
 

@@ -230,6 +230,9 @@ func (q *Queue[T]) decode(raw rawMessage) (leaseq.Message[T], error) {
 	if !raw.lease.Receipt.IsZero() {
 		m.State = leaseq.Inactive
 	}
+	if q.fifo {
+		m.Group = raw.MessageGroupID
+	}
 	if len(raw.UserProperties) > 0 {
 		m.Attributes = make(map[string]string, len(raw.UserProperties))
 		for _, p := range raw.UserProperties {

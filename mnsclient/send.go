@@ -77,8 +77,12 @@ func (q *Queue[T]) outgoing(body T, opts []leaseq.SendOption) (mns.Outgoing, err
 	var s leaseq.SendSettings
 	s.Apply(opts...)
 	switch {
-	case s.Group != "":
-		return mns.Outgoing{}, fmt.Errorf("mnsclient: WithGroup: the service has no FIFO groups: %w", errors.ErrUnsupported)
+	case s.Group != "" && !q.fifo:
+		return mns.Outgoing{}, fmt.Errorf("mnsclient: WithGroup: only a queue from NewFIFOQueue has groups: %w", errors.ErrUnsupported)
+	case s.Group == "" && q.fifo:
+		return mns.Outgoing{}, invalidArgument("a send to a FIFO queue needs WithGroup")
+	case mns.CheckText(s.Group) != nil:
+		return mns.Outgoing{}, invalidArgument("the group cannot be sent: %w", mns.CheckText(s.Group))
 	case s.DedupKey != "":
 		return mns.Outgoing{}, fmt.Errorf("mnsclient: WithDedupKey: the service does not deduplicate: %w", errors.ErrUnsupported)
 	case s.CoalesceKey != "":
@@ -87,7 +91,7 @@ func (q *Queue[T]) outgoing(body T, opts []leaseq.SendOption) (mns.Outgoing, err
 	text, errBody := q.encode(body)
 	delay, errDelay := delayOf(&s)
 	properties, errProperties := propertiesOf(s.Attributes)
-	out := mns.Outgoing{MessageBody: &text, DelaySeconds: delay, Properties: mns.Properties{UserProperties: properties}}
+	out := mns.Outgoing{MessageBody: &text, DelaySeconds: delay, Properties: mns.Properties{UserProperties: properties, MessageGroupID: s.Group}}
 	var errPriority error
 	if s.HasPriority {
 		out.Priority, errPriority = &s.Priority, asInvalidArgument(mns.PriorityRange.Check("the priority", s.Priority))

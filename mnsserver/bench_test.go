@@ -154,6 +154,10 @@ func BenchmarkCycle(b *testing.B) {
 			{"signed", func(b *testing.B) benchClient {
 				return benchClient{url: start(b, mnsserver.Config{Keys: keys}).onLoopback(), signed: true}
 			}},
+			{"policy", func(b *testing.B) benchClient {
+				policies := []string{"AliyunMNSReadOnlyAccess", policy("Deny", "Delete*", "/queues/live-*"), policy("Allow", "*Message", "/queues/*/messages")}
+				return benchClient{url: start(b, mnsserver.Config{Users: []mnsserver.User{{ID: "id", Secret: "secret", Policies: policies}}}).onLoopback(), signed: true}
+			}},
 			{"100k-active", stored()},
 			{"100k-delayed", stored(leaseq.WithDelay(time.Hour))},
 		} {

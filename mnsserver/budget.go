@@ -32,7 +32,7 @@ type budget struct {
 
 // A hold is one request's part of a budget.
 type hold struct {
-	queue string // "" for every request that is not to a queue that exists
+	queue string // "" for every request that is not to a queue or a topic that exists
 	bytes int
 }
 
@@ -75,6 +75,12 @@ func (b *budget) resize(ctx context.Context, h *hold, bytes int, patience time.D
 	return nil
 }
 
+func (b *budget) release(h *hold) {
+	if h.bytes > 0 {
+		_ = b.resize(context.Background(), h, 0, 0) // giving back cannot fail
+	}
+}
+
 func (b *budget) tryLocked(h *hold, bytes int) bool {
 	more := bytes - h.bytes
 	share, free := b.byQueue[h.queue]+more, budgetBytes-b.used-more
@@ -99,14 +105,14 @@ func (x *exchange) reserve(bytes int) error {
 }
 
 func (x *exchange) reserveWithin(ctx context.Context, bytes int, patience time.Duration) error {
-	if _, err := x.server.registry.get(x.queueName); err == nil && x.hold.bytes == 0 {
+	switch {
+	case x.hold.bytes > 0:
+	case x.topicName != "" && errOf(x.server.topics.get(x.topicName)) == nil:
+		x.hold.queue = backlogName(x.topicName, "")
+	case errOf(x.server.registry.get(x.queueName)) == nil:
 		x.hold.queue = x.queueName
 	}
 	return x.server.budget.resize(ctx, &x.hold, bytes, patience)
 }
 
-func (x *exchange) unreserve() {
-	if x.hold.bytes > 0 {
-		_ = x.server.budget.resize(context.Background(), &x.hold, 0, 0) // giving back cannot fail
-	}
-}
+func (x *exchange) unreserve() { x.server.budget.release(&x.hold) }

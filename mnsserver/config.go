@@ -2,14 +2,17 @@ package mnsserver
 
 import (
 	"cmp"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"maps"
+	"strings"
 
 	"github.com/benbjohnson/clock"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/internal/mns"
+	"github.com/leaseq/leaseq/internal/push"
 	"github.com/leaseq/leaseq/internal/ram"
 )
 
@@ -30,6 +33,20 @@ type Config struct {
 	// everyone who can connect is trusted. Default: false.
 	Unsigned bool
 
+	// Queues are created unless they exist, and may be FIFO queues or have dead-letter queues. Default: none.
+	Queues []QueueConfig
+
+	// AllowPush has the IP addresses, the networks such as 10.0.0.0/8, and the host names to which topics
+	// may push over HTTP. Default: none, or loopback if the Server is Unsigned.
+	AllowPush []string
+
+	// URL is where the receivers of pushes can reach the Server, to get the certificate
+	// for their signatures. Default: the scheme and host of each subscription's Subscribe request.
+	URL string
+
+	// TLS makes [Server.Serve] speak HTTP/1.1 over TLS, so leave its NextProtos empty. Default: plain HTTP.
+	TLS *tls.Config
+
 	// Store opens the queues and keeps them across restarts. Default: the queues are in memory,
 	// and are lost when the Server is closed.
 	Store Store
@@ -39,11 +56,13 @@ type Config struct {
 	Clock clock.Clock
 
 	// MaxQueues is how many queues may exist. Creating another fails with QueueNumExceededLimit.
+	// There may be as many topics, and as many subscriptions in all.
 	// Default: 1,000, as on the service.
 	MaxQueues int
 
 	// MaxLongPolls is how many receives may wait at once, over all queues. Beyond that, a
-	// receive on an empty queue gets MessageNotExist without waiting. Default: 10,000.
+	// receive on an empty queue gets MessageNotExist without waiting.
+	// [Server.Serve] takes 1,000 connections more than this. Default: [DefaultMaxLongPolls].
 	MaxLongPolls int
 
 	// MaxStoredBytes is the most memory that the messages of all queues may take; see [leaseq.Queue.MemoryUse].
@@ -58,7 +77,8 @@ type Config struct {
 // DefaultMaxStoredBytes is 1 GiB.
 const DefaultMaxStoredBytes = 1 << 30
 
-const defaultMaxLongPolls = 10_000
+// DefaultMaxLongPolls keeps the memory of connections, requests and replies under 256 MiB.
+const DefaultMaxLongPolls = 4000
 
 func (c Config) check() error {
 	var problem string
@@ -67,6 +87,10 @@ func (c Config) check() error {
 		problem = "set Keys or Users, or set Unsigned to serve without checking signatures"
 	case len(c.Keys)+len(c.Users) > 0 && c.Unsigned:
 		problem = "Keys or Users, and Unsigned, are both set; set one"
+	case c.URL != "" && !strings.HasPrefix(c.URL, "http://") && !strings.HasPrefix(c.URL, "https://"):
+		problem = "URL must begin with http:// or https://"
+	case !isPlainName(c.Region) || !isPlainName(c.Account):
+		problem = "Region and Account may have only letters, digits and hyphens"
 	case c.MaxStoredBytes < 0:
 		problem = fmt.Sprintf("MaxStoredBytes is %d; it must not be negative", c.MaxStoredBytes)
 	case c.MaxQueues < 0 || c.MaxLongPolls < 0:
@@ -86,9 +110,13 @@ func (c Config) check() error {
 func (c Config) withDefaults() Config {
 	c.Keys = maps.Collect(maps.All(c.Keys)) // a copy that is never nil
 	c.MaxQueues = cmp.Or(c.MaxQueues, mns.MaxQueues)
-	c.MaxLongPolls = cmp.Or(c.MaxLongPolls, defaultMaxLongPolls)
+	c.MaxLongPolls = cmp.Or(c.MaxLongPolls, DefaultMaxLongPolls)
 	c.MaxStoredBytes = cmp.Or(c.MaxStoredBytes, DefaultMaxStoredBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.URL = strings.TrimSuffix(c.URL, "/")
+	if c.AllowPush == nil && c.Unsigned {
+		c.AllowPush = push.Loopback
+	}
 	if c.Store == nil {
 		c.Store = MemoryStore
 	}
@@ -96,3 +124,8 @@ func (c Config) withDefaults() Config {
 }
 
 func (c Config) account() ram.Account { return ram.Account{Region: c.Region, ID: c.Account} }
+
+// owner returns the account's ID for replies and notifications, where some SDKs fail on an empty one.
+func (c Config) owner() string { return cmp.Or(c.Account, "1000000000000000") }
+
+func isPlainName(name string) bool { return name == "" || mns.CheckQueueName(name) == nil }

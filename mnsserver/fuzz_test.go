@@ -1,6 +1,7 @@
 package mnsserver_test
 
 import (
+	"encoding/xml"
 	"net/http"
 	"net/url"
 	"strings"
@@ -24,10 +25,17 @@ func FuzzNoRequestCausesAPanicAServerErrorOrABrokenReply(f *testing.F) {
 	f.Add("GET", "/queues", "x-mns-ret-number: 1", "")
 	f.Add("GET", "/queues/q", "Authorization: MNS id:x", "")
 	f.Add("DELETE", "/queues/q", "", "")
+	f.Add("PUT", "/topics/t?metaoverride=true", "", "<Topic><MaximumMessageSize>1024</MaximumMessageSize></Topic>")
+	f.Add("PUT", subscriptions+"/r", "", element("Subscription", element("Endpoint", queueEndpoint), element("FilterTag", "a"), simplified))
+	f.Add("GET", subscriptions, "x-mns-with-meta: true", "")
+	f.Add("POST", published, "", message("a", element("MessageTag", "a"), properties))
+	f.Add("PUT", "/?accountmeta=true", "", element("Account", element("LoggingBucket", "b")))
 
 	f.Fuzz(func(t *testing.T, method, target, header, body string) {
-		for _, cfg := range []mnsserver.Config{{}, {Keys: keys}} {
+		for _, cfg := range []mnsserver.Config{{AllowPush: []string{}}, {Keys: keys}} { // neither can push, or look up a host
 			s := start(t, cfg)
+			s.signedBy("id", "PUT /topics/t", "").is(201)
+			s.signedBy("id", "PUT "+subscriptions+"/s", element("Subscription", element("Endpoint", queueEndpoint))).is(201)
 			// One message is leased, and one is left so that no poll waits.
 			for range 2 {
 				_, err := s.q.Send(t.Context(), "a")
@@ -46,9 +54,8 @@ func FuzzNoRequestCausesAPanicAServerErrorOrABrokenReply(f *testing.F) {
 			if got.Code >= http.StatusInternalServerError {
 				t.Fatalf("status %d: %s", got.Code, got.Body)
 			}
-			if got.Body.Len() > 0 {
-				_, err := mns.Decode(got.Body.Bytes(), &mns.Error{}, &mns.DeleteErrors{}, &mns.Message{}, &mns.MessageBatch{}, &mns.ChangeVisibility{}, &mns.Queue{}, &mns.QueueList{})
-				check(t, err)
+			if got.Header().Get("Content-Type") == mns.ContentType {
+				check(t, xml.Unmarshal(got.Body.Bytes(), new(struct{})))
 			}
 		}
 	})

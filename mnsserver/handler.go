@@ -1,33 +1,34 @@
 package mnsserver
 
 import (
-	"encoding/binary"
 	"errors"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
-	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/internal/human"
 	"github.com/leaseq/leaseq/internal/mns"
+	"github.com/leaseq/leaseq/internal/push"
 )
 
 // An exchange is one request and its reply. An operation either replies or
 // returns an error, which ServeHTTP turns into the reply.
 type exchange struct {
-	server    *Server
-	hold      hold
-	w         http.ResponseWriter
-	r         *http.Request
-	id        string
-	target    target
-	queueName string
-	query     query
-	body      []byte
-	outgoing  mns.Document // the body of a send, decoded
-	replySize int          // an upper bound, if the reply may be large
+	server           *Server
+	hold             hold
+	w                http.ResponseWriter
+	r                *http.Request
+	id               string
+	target           target
+	queueName        string
+	topicName        string
+	subscriptionName string
+	query            query
+	body             []byte
+	outgoing         mns.Readable // the body of a send, decoded
+	replySize        int          // an upper bound, if the reply may be large
 }
 
 // Every reply shares these header values, to avoid allocating them.
@@ -36,9 +37,14 @@ var (
 	contentTypeValue = []string{mns.ContentType}
 )
 
-// ServeHTTP implements http.Handler. The paths it answers start with /queues.
+// ServeHTTP implements http.Handler. The paths it answers start with /queues, /topics, /commonbuy
+// or /signing-certificates, and the account's attributes are at / itself.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{server: s, w: w, r: r, id: newRequestID()}
+	if strings.HasPrefix(r.URL.Path, push.CertificateDir) { // a push's receiver has no key
+		push.ServeCertificate(w, r)
+		return
+	}
+	x := &exchange{server: s, w: w, r: r, id: mns.NewRequestID()}
 	defer x.unreserve()
 	// Header.Set would capitalise the names, and the Python SDK would miss them.
 	w.Header()[mns.HeaderRequestID] = []string{x.id}
@@ -80,47 +86,6 @@ func (s *Server) handle(x *exchange) error {
 	return op.run(s, x)
 }
 
-var (
-	errNoMessage = &mns.Error{Code: mns.MessageNotExist, Message: "Message not exist."} // the service's wording
-	errBadHandle = &mns.Error{Code: mns.ReceiptHandleError, Message: "the receipt handle is malformed"}
-)
-
-// clientError returns the MNS error for err if the request is at fault. It returns nil for a
-// failure of the server.
-func clientError(err error) *mns.Error {
-	var wire *mns.Error
-	switch {
-	case errors.As(err, &wire):
-		return wire
-	case errors.Is(err, leaseq.ErrEmpty), errors.Is(err, leaseq.ErrStaleReceipt):
-		return errNoMessage
-	case errors.Is(err, leaseq.ErrInvalidReceipt):
-		return errBadHandle
-	case errors.Is(err, leaseq.ErrInvalidArgument):
-		return &mns.Error{Code: mns.InvalidArgument, Message: err.Error()}
-	case errors.Is(err, leaseq.ErrFull):
-		return &mns.Error{Code: mns.TooManyRequests, Message: err.Error()}
-	default:
-		return nil
-	}
-}
-
-// toWireError returns the MNS error to reply with. It logs the server's own failures.
-func (s *Server) toWireError(x *exchange, err error) *mns.Error {
-	if wire := clientError(err); wire != nil {
-		return wire
-	}
-	if errors.Is(err, leaseq.ErrClosed) {
-		if s.registry.closed() {
-			return &mns.Error{Code: mns.InternalError, Message: "the server has stopped"}
-		}
-		return clientError(errNoQueue(x.queueName))
-	}
-	// The cause may contain the server's file paths, so it is logged and not sent to the client.
-	s.cfg.Logger.Error("request failed", "request_id", x.id, "queue", x.queueName, "error", err)
-	return &mns.Error{Code: mns.InternalError, Message: "the server failed; its log has the cause under this request's ID"}
-}
-
 var replyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // maxPooledReply keeps a large buffer from being lent to a reply that has not reserved that much.
@@ -146,6 +111,19 @@ func (x *exchange) noContent(err error) error {
 	return err
 }
 
+// created replies to a request that has made a resource or has found it there, unless there is an error, which it returns.
+func (x *exchange) created(isNew bool, err error) error {
+	if err != nil {
+		return err
+	}
+	x.w.Header().Set("Location", x.baseURL()+x.resourcePath())
+	if !isNew {
+		return x.noContent(nil)
+	}
+	x.w.WriteHeader(http.StatusCreated)
+	return nil
+}
+
 // flush sends the buffered reply, and reports whether all of it was written to the connection.
 func (x *exchange) flush() bool {
 	err := http.NewResponseController(x.w).Flush()
@@ -158,12 +136,4 @@ func (x *exchange) baseURL() string {
 		return "https://" + x.r.Host
 	}
 	return "http://" + x.r.Host
-}
-
-// newRequestID returns 24 upper-case hex digits.
-func newRequestID() string {
-	var id [12]byte
-	binary.BigEndian.PutUint64(id[:], rand.Uint64())
-	binary.BigEndian.PutUint32(id[8:], rand.Uint32())
-	return mns.UpperHex(id[:])
 }

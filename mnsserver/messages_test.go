@@ -301,7 +301,7 @@ func TestABadRequestGetsItsErrorAndChangesNothing(t *testing.T) {
 		{put + "?receiptHandle=a&visibilityTimeout=43201", "", "InvalidArgument", "43200"},
 		{"HEAD " + messages, "", "InvalidRequestURL", "HEAD"},
 		{get + "/more", "", "InvalidRequestURL", "more"},
-		{"GET /topics", "", "InvalidRequestURL", "topics"},
+		{"GET /tropics", "", "InvalidRequestURL", "tropics"},
 		{"POST /queues/q", "", "InvalidRequestURL", "POST"},
 		{"GET /queues/a_b/messages", "", "InvalidQueueName", "a_b"},
 	} {

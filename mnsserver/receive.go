@@ -80,6 +80,9 @@ func (s *Server) longPoll(ctx context.Context, h *servedQueue, n int, wait time.
 	if s.longPolls.Add(1) > int64(s.cfg.MaxLongPolls) {
 		return nil, leaseq.ErrEmpty
 	}
+	conn := connectionOf(ctx)
+	conn.setPolling(true)
+	defer conn.setPolling(false)
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	deliveries, err := s.receiveEncodable(ctx, h, n, wait, opts...)
@@ -176,6 +179,10 @@ func checkText(m leaseq.Message[string]) error {
 }
 
 func toWireMessage(m leaseq.Message[string]) mns.Message {
+	properties := attributesToProperties(m.Attributes)
+	if m.Group != "" && mns.CheckText(m.Group) == nil { // Go code may have sent it
+		properties.MessageGroupID = cmp.Or(properties.MessageGroupID, m.Group)
+	}
 	return mns.Message{
 		MessageID:        m.ID.String(),
 		MessageBodyMD5:   mns.BodyMD5(m.Body),
@@ -184,7 +191,7 @@ func toWireMessage(m leaseq.Message[string]) mns.Message {
 		FirstDequeueTime: m.FirstDequeueTime.UnixMilli(),
 		DequeueCount:     m.DequeueCount,
 		Priority:         m.Priority,
-		Properties:       attributesToProperties(m.Attributes),
+		Properties:       properties,
 	}
 }
 

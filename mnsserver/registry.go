@@ -17,7 +17,9 @@ import (
 // change replaces the whole value.
 type servedQueue struct {
 	QueueInfo
-	queue *leaseq.Queue[string] // nil if the queue is unavailable
+	queue    *leaseq.Queue[string] // nil if the queue is unavailable
+	declared QueueConfig
+	moversIn []*mover // of the queues whose dead-letter queue this is
 }
 
 func (h *servedQueue) close() error {
@@ -29,7 +31,9 @@ func (h *servedQueue) close() error {
 
 // A registry is the set of queues, kept in step with the Store.
 type registry struct {
-	cfg Config
+	cfg      Config
+	declared map[string]QueueConfig
+	movers   []*mover
 
 	// changeMu serializes creating, changing and deleting queues, and is held during the Store's
 	// I/O. Message operations never take it.
@@ -43,12 +47,13 @@ type registry struct {
 
 var errStopped = fmt.Errorf("mnsserver: the server has stopped: %w", leaseq.ErrClosed)
 
-func openRegistry(cfg Config) (*registry, error) {
-	infos, err := cfg.Store.List()
-	if err != nil {
-		return nil, err
+func openRegistry(cfg Config, declared map[string]QueueConfig, infos []QueueInfo) *registry {
+	r := &registry{cfg: cfg, declared: declared, queues: make(map[string]*servedQueue, len(infos))}
+	for _, q := range cfg.Queues {
+		if q.DeadLetterQueue != "" {
+			r.movers = append(r.movers, &mover{queues: r, source: q, wake: make(chan struct{}, 1)})
+		}
 	}
-	r := &registry{cfg: cfg, queues: make(map[string]*servedQueue, len(infos))}
 	for _, info := range infos {
 		h, err := r.open(info)
 		if err != nil {
@@ -57,18 +62,25 @@ func openRegistry(cfg Config) (*registry, error) {
 		}
 		r.queues[info.Name] = h
 	}
-	return r, nil
+	return r
 }
 
-func (r *registry) open(info QueueInfo) (*servedQueue, error) {
+func (r *registry) open(info QueueInfo) (h *servedQueue, err error) {
 	if err := cmp.Or(info.Err, mns.CheckQueueName(info.Name), info.Attributes.check()); err != nil {
 		return nil, err
 	}
-	q, err := r.cfg.Store.Open(info.Name, info.Attributes.applyTo(leaseq.Config{Clock: r.cfg.Clock, Limits: propertyLimits}))
-	if err != nil {
-		return nil, err
+	h = &servedQueue{QueueInfo: info, declared: r.declared[info.Name]}
+	cfg := info.Attributes.applyTo(leaseq.Config{Clock: r.cfg.Clock, Limits: propertyLimits, MaxDequeueCount: h.declared.MaxReceiveCount})
+	for _, m := range r.movers {
+		switch info.Name {
+		case m.source.Name:
+			cfg.OnEvent = m.onEvent
+		case m.source.DeadLetterQueue:
+			h.moversIn = append(h.moversIn, m)
+		}
 	}
-	return &servedQueue{info, q}, nil
+	h.queue, err = r.cfg.Store.Open(info.Name, cfg)
+	return h, err
 }
 
 func (r *registry) now() time.Time {
@@ -82,7 +94,7 @@ func (r *registry) get(name string) (*servedQueue, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if h, ok := r.queues[name]; ok && h.queue == nil {
-		return nil, errUnavailable(name)
+		return nil, errUnavailable("queue", name)
 	} else if ok {
 		return h, nil
 	}
@@ -96,8 +108,8 @@ func (r *registry) get(name string) (*servedQueue, error) {
 // started. Every operation on it fails, except deleting it. The Server's log has the cause.
 var ErrUnavailable = errors.New("mnsserver: the queue is unavailable")
 
-func errUnavailable(name string) error {
-	return mns.Errorf(mns.InternalError, "queue %q is unavailable, because its stored data cannot be opened; the server's log has the cause", name)
+func errUnavailable(kind, name string) error {
+	return mns.Errorf(mns.InternalError, "%s %q is unavailable, because its stored data cannot be opened; the server's log has the cause", kind, name)
 }
 
 func errNoQueue(name string) error {
@@ -142,7 +154,7 @@ func (r *registry) create(name string, a Attributes) (h *servedQueue, isNew bool
 	case r.queues == nil:
 		return nil, false, errStopped
 	case ok && existing.queue == nil:
-		return nil, false, errUnavailable(name)
+		return nil, false, errUnavailable("queue", name)
 	case ok && existing.Attributes == a:
 		return existing, false, nil
 	case ok:

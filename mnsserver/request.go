@@ -49,6 +49,14 @@ func (x *exchange) readBody() error {
 	return errTooLarge
 }
 
+// decodeOptional decodes the request's body, unless it has none.
+func (x *exchange) decodeOptional(doc mns.Readable) (err error) {
+	if len(bytes.TrimSpace(x.body)) > 0 {
+		_, err = mns.DecodeRequest(x.body, doc)
+	}
+	return err
+}
+
 // A query holds the parameters of a URL. It differs from url.Values in two ways. Names match
 // case-insensitively, and a "+" is not decoded as a space, because SDKs do not escape receipt
 // handles.

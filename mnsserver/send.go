@@ -19,19 +19,19 @@ func (x *exchange) decodeSend() (isBatch bool, err error) {
 func (s *Server) send(x *exchange, h *servedQueue) error {
 	// Ignore cancellation. A send never blocks here, and a complete request is carried out even
 	// if its client has disconnected.
-	ctx, q := context.WithoutCancel(x.r.Context()), h.queue
+	ctx := context.WithoutCancel(x.r.Context())
 	single, isSingle := x.outgoing.(*mns.Outgoing)
 	if !isSingle {
-		return sendBatch(ctx, x, q, x.outgoing.(*mns.OutgoingBatch).Messages)
+		return sendBatch(ctx, x, h, x.outgoing.(*mns.OutgoingBatch).Messages)
 	}
-	m, err := fromWireMessage(single, q)
+	m, err := fromWireMessage(single, h)
 	if err == nil {
 		err = s.checkRoom(1, textSize(single))
 	}
 	if err != nil {
 		return err
 	}
-	sent, err := q.Send(ctx, m.Body, m.Options...)
+	sent, err := h.queue.Send(ctx, m.Body, m.Options...)
 	if err != nil {
 		return err
 	}
@@ -43,22 +43,23 @@ func (s *Server) send(x *exchange, h *servedQueue) error {
 	return nil
 }
 
-func sendBatch(ctx context.Context, x *exchange, q *leaseq.Queue[string], entries []mns.Outgoing) error {
+func sendBatch(ctx context.Context, x *exchange, h *servedQueue, entries []mns.Outgoing) error {
 	err := mns.BatchRange.Check("the number of messages", len(entries))
 	if err != nil {
 		return err
 	}
 	batch, text := make([]leaseq.Outgoing[string], len(entries)), 0
 	for i := range entries {
-		if batch[i], err = fromWireMessage(&entries[i], q); err != nil {
-			return mns.Errorf(mns.InvalidArgument, "message %d of %d: %s", i+1, len(entries), clientError(err).Message)
+		if batch[i], err = fromWireMessage(&entries[i], h); err != nil {
+			wire := clientError(err)
+			return mns.Errorf(wire.Code, "message %d of %d: %s", i+1, len(entries), wire.Message)
 		}
 		text += textSize(&entries[i])
 	}
 	if err := x.server.checkRoom(len(batch), text); err != nil {
 		return err
 	}
-	sent, err := q.SendBatch(ctx, batch)
+	sent, err := h.queue.SendBatch(ctx, batch)
 	if err != nil {
 		return err
 	}
@@ -71,16 +72,21 @@ func sendBatch(ctx context.Context, x *exchange, q *leaseq.Queue[string], entrie
 }
 
 // textSize returns an upper bound on the bytes of m's body and attributes. An attribute for a property's type repeats its name.
-func textSize(m *mns.Outgoing) int { return len(*m.MessageBody) + len(m.MessageGroupID) + 4*m.Size() }
+func textSize(m *mns.Outgoing) int { return len(*m.MessageBody) + 2*len(m.MessageGroupID) + 4*m.Size() }
 
 // fromWireMessage checks a message from a request, and converts it to a body and send options.
-// It leaves the check of a plain body's size to q. Every error is an *mns.Error.
-func fromWireMessage(m *mns.Outgoing, q *leaseq.Queue[string]) (leaseq.Outgoing[string], error) {
+// It leaves the check of a plain body's size to the queue. Every error is an *mns.Error.
+func fromWireMessage(m *mns.Outgoing, h *servedQueue) (leaseq.Outgoing[string], error) {
 	var none leaseq.Outgoing[string]
 	if m.MessageBody == nil {
-		return none, mns.Errorf(mns.InvalidArgument, "the message has no MessageBody")
+		return none, errNoBody
 	}
 	options := []leaseq.SendOption{leaseq.FailIfFull()}
+	if group, err := h.declared.group(m.MessageGroupID); err != nil {
+		return none, err
+	} else if group != "" {
+		options = append(options, leaseq.WithGroup(group))
+	}
 	if m.DelaySeconds != nil {
 		if err := mns.DelayRange.Check("DelaySeconds", *m.DelaySeconds); err != nil {
 			return none, err
@@ -98,7 +104,7 @@ func fromWireMessage(m *mns.Outgoing, q *leaseq.Queue[string]) (leaseq.Outgoing[
 		return none, err
 	}
 	if len(attributes) > 0 {
-		if err := m.CheckSize(q.Config().Limits.BodySize); err != nil {
+		if err := m.CheckSize(h.queue.Config().Limits.BodySize); err != nil {
 			return none, err
 		}
 		options = append(options, leaseq.WithAttributes(attributes))

@@ -2,8 +2,8 @@ package mnsserver
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"sync"
@@ -19,7 +19,7 @@ const (
 	shutdownGrace  = 3 * time.Second
 )
 
-// Serve answers HTTP on l, with timeouts for slow and idle clients, until ctx
+// Serve answers HTTP on l, with limits on the number of clients and on slow and idle ones, until ctx
 // ends. It then ends the long polls with MessageNotExist, gives other requests
 // three seconds to finish, and returns nil. It closes l but not the Server.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error { return s.ServeHandler(ctx, l, s) }
@@ -28,16 +28,12 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error { return s.Ser
 func (s *Server) ServeHandler(ctx context.Context, l net.Listener, handler http.Handler) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	connections := &connectionSet{limit: min(s.cfg.MaxLongPolls, math.MaxInt-spareConnections) + spareConnections, closed: make(chan struct{}, 1), all: map[net.Conn]*connection{}}
 	server := &http.Server{
-		Handler:     handler,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			if secure, ok := conn.(*tls.Conn); ok {
-				conn = secure.NetConn()
-			}
-			return context.WithValue(ctx, connKey{}, conn)
-		},
-		ConnState:         closeUnused(ctx),
+		Handler:           connections.shed(handler),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ConnContext:       connections.admit,
+		ConnState:         connections.onState,
 		ErrorLog:          slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelError),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
@@ -50,12 +46,13 @@ func (s *Server) ServeHandler(ctx context.Context, l net.Listener, handler http.
 		failure error
 	)
 	serving.Go(func() {
-		if err := server.Serve(l); ctx.Err() == nil {
+		if err := server.Serve(meteredListener{l, s}); ctx.Err() == nil {
 			failure = err
 			cancel()
 		}
 	})
 	<-ctx.Done()
+	connections.closeUnused()
 
 	grace, stop := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer stop()
@@ -64,27 +61,4 @@ func (s *Server) ServeHandler(ctx context.Context, l net.Listener, handler http.
 	}
 	serving.Wait()
 	return failure
-}
-
-type connKey struct{}
-
-// clientDisconnected reports whether a request's client is known to have disconnected. It may
-// make a system call.
-func clientDisconnected(ctx context.Context) bool {
-	conn, ok := ctx.Value(connKey{}).(net.Conn)
-	return ctx.Err() != nil || ok && peerClosed(conn)
-}
-
-// closeUnused returns a ConnState hook. When ctx ends, the hook closes the connections that have
-// never carried a request. Clients open such spare connections, and Shutdown would wait the
-// whole grace period for them.
-func closeUnused(ctx context.Context) func(net.Conn, http.ConnState) {
-	var unused sync.Map // maps a net.Conn to the func() bool that cancels its closing
-	return func(conn net.Conn, state http.ConnState) {
-		if state == http.StateNew {
-			unused.Store(conn, context.AfterFunc(ctx, func() { _ = conn.Close() }))
-		} else if cancelClose, ok := unused.LoadAndDelete(conn); ok {
-			cancelClose.(func() bool)()
-		}
-	}
 }

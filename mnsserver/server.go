@@ -1,41 +1,76 @@
 package mnsserver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/leaseq/leaseq"
-	"github.com/leaseq/leaseq/internal/mns"
+	"github.com/leaseq/leaseq/internal/push"
 )
 
-// A Server answers the MNS queue API. It is safe for concurrent use.
+// A Server answers the MNS API. It is safe for concurrent use.
 type Server struct {
 	cfg       Config // its Keys have those of the users too
 	users     map[string]*user
+	pushHosts push.Hosts
 	registry  *registry
+	topics    *topicSet
+	courier   *courier
+	account   atomic.Pointer[account]
 	longPolls atomic.Int64 // receives that are waiting now
 	budget    budget
 	stored    storedMeter
 }
 
-// New returns a Server with the queues that cfg.Store lists, all open.
+// New returns a Server with the queues and topics that cfg.Store has, all open. It delivers to their subscriptions until it is closed.
 func New(cfg Config) (*Server, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
 	cfg = cfg.withDefaults()
-	users, err := readUsers(cfg.Users, cfg.account(), cfg.Keys)
-	if err != nil {
+	users, errUsers := readUsers(cfg.Users, cfg.account(), cfg.Keys)
+	declared, errQueues := readDeclared(cfg.Queues)
+	pushHosts, errHosts := push.ParseHosts(cfg.AllowPush)
+	if errHosts != nil {
+		errHosts = fmt.Errorf("AllowPush: %w", errHosts)
+	}
+	if err := cmp.Or(errUsers, errQueues, errHosts); err != nil {
 		return nil, fmt.Errorf("%w: %w", leaseq.ErrInvalidArgument, err)
 	}
-	r, err := openRegistry(cfg)
+	queues, backlogs, records, err := readStore(cfg.Store)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{cfg: cfg, users: users, registry: r, budget: budget{byQueue: map[string]int{}}}
-	s.stored.bound.Store(r.memoryUse())
+	s := &Server{cfg: cfg, users: users, pushHosts: pushHosts, budget: budget{byQueue: map[string]int{}}}
+	s.registry = openRegistry(cfg, declared, queues)
+	if err := s.registry.createDeclared(); err != nil {
+		return nil, errors.Join(err, s.registry.close())
+	}
+	s.courier = newCourier(s.registry, pushHosts)
+	s.topics = openTopics(s.registry, s.courier, records, backlogs)
+	s.loadAccount(records)
+	s.stored.bound.Store(s.MemoryUse())
 	return s, nil
+}
+
+func readStore(store Store) (queues, backlogs []QueueInfo, records map[string][]byte, _ error) {
+	infos, err := store.List()
+	topicStore, keepsTopics := store.(TopicStore)
+	if err != nil || !keepsTopics {
+		return infos, nil, nil, err
+	}
+	for _, info := range infos {
+		if strings.Contains(info.Name, "/") {
+			backlogs = append(backlogs, info)
+		} else {
+			queues = append(queues, info)
+		}
+	}
+	records, err = topicStore.Records()
+	return queues, backlogs, records, err
 }
 
 // CreateQueue creates a queue and returns it, as [Server.Queue] would. If the queue already
@@ -72,20 +107,5 @@ func (s *Server) DeleteQueue(name string) error {
 }
 
 // Close closes every queue, which ends the long polls. Later requests get
-// InternalError. Close is idempotent.
-func (s *Server) Close() error { return s.registry.close() }
-
-// toSentinel converts an MNS error to the leaseq sentinel error that a Go caller expects.
-func toSentinel(err error) error {
-	var mnsErr *mns.Error
-	switch {
-	case !errors.As(err, &mnsErr):
-		return err
-	case mnsErr.Code == mns.QueueNotExist:
-		return fmt.Errorf("%w: %s", leaseq.ErrQueueNotFound, mnsErr.Message)
-	case mnsErr.Code == mns.InternalError:
-		return fmt.Errorf("%w: %s", ErrUnavailable, mnsErr.Message)
-	default:
-		return fmt.Errorf("%w: %s", leaseq.ErrInvalidArgument, mnsErr.Message)
-	}
-}
+// InternalError. It gives deliveries to subscriptions a second to finish. Close is idempotent.
+func (s *Server) Close() error { return errors.Join(s.topics.close(), s.registry.close()) }

@@ -26,6 +26,24 @@ type Store interface {
 	Remove(name string) error
 }
 
+// A TopicStore is a Store that keeps topics too. With any other Store, the Server refuses to create one.
+//
+// Each subscription has a queue for what it has yet to get, which the Server keeps with the
+// methods of Store. Its name is TOPIC/SUBSCRIPTION, of up to 376 bytes. All else is in small
+// records, whose names are up to 126 letters, digits and hyphens.
+type TopicStore interface {
+	Store
+
+	// Records returns every record by its name. One that cannot be read is nil. New calls it once.
+	Records() (map[string][]byte, error)
+
+	// SaveRecord creates or replaces a record, in one step.
+	SaveRecord(name string, record []byte) error
+
+	// RemoveRecord returns nil if the record does not exist.
+	RemoveRecord(name string) error
+}
+
 // QueueInfo is what a Store keeps about a queue besides its messages.
 type QueueInfo struct {
 	Name           string
@@ -38,13 +56,17 @@ type QueueInfo struct {
 }
 
 // MemoryStore is the default [Store]. Its queues are in memory, and it remembers nothing.
-var MemoryStore Store = memoryStore{}
+var MemoryStore TopicStore = memoryStore{}
 
 type memoryStore struct{}
 
 func (memoryStore) List() ([]QueueInfo, error) { return nil, nil }
 func (memoryStore) Save(QueueInfo) error       { return nil }
 func (memoryStore) Remove(string) error        { return nil }
+
+func (memoryStore) Records() (map[string][]byte, error) { return nil, nil }
+func (memoryStore) SaveRecord(string, []byte) error     { return nil }
+func (memoryStore) RemoveRecord(string) error           { return nil }
 
 func (memoryStore) Open(_ string, cfg leaseq.Config) (*leaseq.Queue[string], error) {
 	return leaseq.New[string](cfg)

@@ -25,9 +25,12 @@ func (s *Server) checkRoom(n, text int) error {
 	}
 	m.counting.Lock()
 	defer m.counting.Unlock()
-	stored := s.registry.memoryUse()
+	stored := s.MemoryUse()
 	if m.bound.Store(stored + more); stored+more > s.cfg.MaxStoredBytes {
 		return mns.Errorf(mns.TooManyRequests, "the server's messages take %d bytes of memory, and its limit is %d; delete some, or raise the limit", stored, s.cfg.MaxStoredBytes)
 	}
 	return nil
 }
+
+// MemoryUse returns the bytes that count towards [Config.MaxStoredBytes].
+func (s *Server) MemoryUse() int64 { return s.registry.memoryUse() + s.topics.memoryUse() }

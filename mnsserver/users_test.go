@@ -17,7 +17,8 @@ func policy(effect, action, path string) string {
 
 // asUser makes one request to a new server, as a user with those policies.
 func asUser(t *testing.T, line, body string, policies ...string) reply {
-	f := start(t, mnsserver.Config{Users: []mnsserver.User{{ID: "user", Secret: "secret", Policies: policies}}})
+	f := start(t, mnsserver.Config{Keys: keys, Users: []mnsserver.User{{ID: "user", Secret: "secret", Policies: policies}}})
+	f.signedBy("id", "PUT /topics/t", "").is(201)
 	return f.signedBy("user", line, body)
 }
 
@@ -42,6 +43,20 @@ var operations = []struct{ action, line, body string }{
 	{"DeleteMessage", "DELETE " + messages + "?ReceiptHandle=h", ""},
 	{"BatchDeleteMessage", "DELETE " + messages, element("ReceiptHandles", element("ReceiptHandle", "h"))},
 	{"ChangeMessageVisibility", "PUT " + messages + "?ReceiptHandle=h&VisibilityTimeout=1", ""},
+	{"ListTopic", "GET /topics", ""},
+	{"CreateTopic", "PUT /topics/t", ""},
+	{"SetTopicAttributes", "PUT /topics/t?metaoverride=true", ""},
+	{"GetTopicAttributes", "GET /topics/t", ""},
+	{"DeleteTopic", "DELETE /topics/t", ""},
+	{"PublishMessage", "POST " + published, message("m")},
+	{"ListSubscriptionByTopic", "GET " + subscriptions, ""},
+	{"Subscribe", "PUT " + subscriptions + "/s", element("Subscription", element("Endpoint", queueEndpoint))},
+	{"SetSubscriptionAttributes", "PUT " + subscriptions + "/s?metaoverride=true", ""},
+	{"GetSubscriptionAttributes", "GET " + subscriptions + "/s", ""},
+	{"Unsubscribe", "DELETE " + subscriptions + "/s", ""},
+	{"GetAccountAttributes", "GET /?accountmeta=true", ""},
+	{"SetAccountAttributes", "PUT /?accountmeta=true", ""},
+	{"OpenService", "POST /commonbuy/openservice", ""},
 }
 
 func TestEachOperationAgainstAllowDenyAndNoStatement(t *testing.T) {
@@ -65,9 +80,9 @@ func TestEachOperationAgainstAllowDenyAndNoStatement(t *testing.T) {
 }
 
 func TestADeniedCallerLearnsNothingAboutWhatExists(t *testing.T) {
-	for _, op := range operations[1:] {
+	for _, op := range operations {
 		for _, body := range []string{op.body, "<broken"} {
-			present, missing := asUser(t, op.line, body), asUser(t, strings.Replace(op.line, "/queues/q", "/queues/Q", 1), body)
+			present, missing := asUser(t, op.line, body), asUser(t, strings.NewReplacer("/queues/q", "/queues/Q", "/topics/t", "/topics/T").Replace(op.line), body)
 			equal(t, op.action, strings.ToLower(missing.field("Code")+missing.field("Message")), strings.ToLower(present.field("Code")+present.field("Message")))
 		}
 	}

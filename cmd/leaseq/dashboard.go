@@ -64,7 +64,7 @@ func authorizeByKey(cfg *mnsserver.Config) func(*http.Request) error {
 
 // A watchedStore keeps the dashboard in step with a server's queues, and logs what their retention drops.
 type watchedStore struct {
-	mnsserver.Store
+	mnsserver.TopicStore
 	dashboard *admin.Handler
 	logger    *slog.Logger
 	listed    map[string]bool
@@ -72,7 +72,7 @@ type watchedStore struct {
 }
 
 func (s *watchedStore) List() ([]mnsserver.QueueInfo, error) {
-	infos, err := s.Store.List()
+	infos, err := s.TopicStore.List()
 	s.listed = map[string]bool{}
 	for _, info := range infos {
 		s.listed[info.Name] = true
@@ -82,8 +82,13 @@ func (s *watchedStore) List() ([]mnsserver.QueueInfo, error) {
 }
 
 func (s *watchedStore) Open(name string, cfg leaseq.Config) (*leaseq.Queue[string], error) {
-	cfg.OnEvent = (&expiryLog{logger: s.logger.With("queue", name)}).record
-	q, err := s.Store.Open(name, cfg)
+	expiries, forServer := &expiryLog{logger: s.logger.With("queue", name)}, cfg.OnEvent
+	cfg.OnEvent = func(e leaseq.Event) {
+		if expiries.record(e); forServer != nil {
+			forServer(e)
+		}
+	}
+	q, err := s.TopicStore.Open(name, cfg)
 	switch {
 	case !s.listed[name]:
 		s.unsaved = q
@@ -96,7 +101,7 @@ func (s *watchedStore) Open(name string, cfg leaseq.Config) (*leaseq.Queue[strin
 }
 
 func (s *watchedStore) Save(info mnsserver.QueueInfo) error {
-	err := s.Store.Save(info)
+	err := s.TopicStore.Save(info)
 	if err == nil && s.unsaved != nil {
 		admin.Add(s.dashboard, info.Name, s.unsaved)
 	}
@@ -107,5 +112,5 @@ func (s *watchedStore) Save(info mnsserver.QueueInfo) error {
 func (s *watchedStore) Remove(name string) error {
 	delete(s.listed, name)
 	s.dashboard.Remove(name)
-	return s.Store.Remove(name)
+	return s.TopicStore.Remove(name)
 }

@@ -73,7 +73,7 @@ func TestTheServerLogsWhatRetentionDropsWithoutFloodingTheLog(t *testing.T) {
 		var log strings.Builder
 		dashboard, err := admin.New(admin.Config{Authorize: admin.LoopbackOnly})
 		must(t, err)
-		store := &watchedStore{Store: mnsserver.MemoryStore, dashboard: dashboard, logger: slog.New(slog.NewTextHandler(&log, nil))}
+		store := &watchedStore{TopicStore: mnsserver.MemoryStore, dashboard: dashboard, logger: slog.New(slog.NewTextHandler(&log, nil))}
 		server, err := mnsserver.New(mnsserver.Config{Unsigned: true, Store: store})
 		must(t, err)
 		defer server.Close()

@@ -21,8 +21,8 @@ import (
 	"github.com/leaseq/leaseq/mnsserver"
 )
 
-// A dataDir is an mnsserver.Store that keeps each queue in its own folder. Creating, changing
-// and deleting a queue each take effect through one atomic rename, so a crash cannot leave any
+// A dataDir is an mnsserver.TopicStore that keeps each queue in its own folder. Creating, changing
+// and deleting a queue or a record each take effect through one atomic rename, so a crash cannot leave any
 // of them half done.
 type dataDir struct {
 	path    string
@@ -102,10 +102,10 @@ func (d *dataDir) Close() error { return d.lock.Close() }
 
 // folder returns the path of a queue's folder. The hash separates names that differ only in
 // case, which some file systems treat as equal. It also avoids the file names that Windows
-// reserves, such as "con" and "nul".
+// reserves, such as "con" and "nul". A backlog's name has a slash, and may be too long for a file.
 func (d *dataDir) folder(name string) string {
 	hash := sha256.Sum256([]byte(name))
-	return filepath.Join(d.path, fmt.Sprintf("%s-%x%s", strings.ToLower(name), hash[:12], folderSuffix))
+	return filepath.Join(d.path, fmt.Sprintf("%.120s-%x%s", strings.ToLower(strings.ReplaceAll(name, "/", ".")), hash[:12], folderSuffix))
 }
 
 func (d *dataDir) List() (infos []mnsserver.QueueInfo, err error) {
@@ -128,7 +128,7 @@ func (d *dataDir) List() (infos []mnsserver.QueueInfo, err error) {
 		}
 		if err != nil {
 			// The folder's name has the queue's in lower case, which is usually the same.
-			name := entry.Name()[:max(0, strings.LastIndex(entry.Name(), "-"))]
+			name := strings.ReplaceAll(entry.Name()[:max(0, strings.LastIndex(entry.Name(), "-"))], ".", "/")
 			info = mnsserver.QueueInfo{Name: name, Err: fmt.Errorf("%s: %w; restore or correct that file", filepath.Join(folder, infoName), err)}
 		} else {
 			info.Err = checkMessagesExist(folder)
@@ -198,12 +198,16 @@ func (d *dataDir) Save(info mnsserver.QueueInfo) error {
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(d.folder(info.Name), infoName)
-	temp, err := os.OpenFile(filepath.Join(d.folder(info.Name), tempInfoName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	return replaceFile(filepath.Join(d.folder(info.Name), infoName), tempInfoName, append(text, '\n'))
+}
+
+// replaceFile writes path in one step, by way of a file named tempName beside it.
+func replaceFile(path, tempName string, content []byte) error {
+	temp, err := os.OpenFile(filepath.Join(filepath.Dir(path), tempName), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = temp.Write(append(text, '\n'))
+	_, err = temp.Write(content)
 	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
 		return err
 	}

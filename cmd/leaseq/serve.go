@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"runtime/debug"
 
 	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/admin"
@@ -26,10 +26,11 @@ type serveCommand struct {
 	Data  string   `placeholder:"DIR" help:"Keep queues and messages here, across restarts and crashes. Default: in memory only."`
 	Queue []string `placeholder:"NAME" sep:"none" help:"Create this queue unless it exists. May be repeated."`
 
-	Config    string `placeholder:"FILE" help:"Read RAM users and their policies from this JSON file."`
-	TLSCert   string `name:"tls-cert" placeholder:"FILE" and:"tls" help:"Serve HTTPS with this PEM certificate."`
-	TLSKey    string `name:"tls-key" placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
-	MaxStored int64  `placeholder:"MIB" default:"1024" help:"Refuse sends while the messages take this many MiB of memory. Default: ${default}."`
+	Config       string `placeholder:"FILE" help:"Read RAM users, FIFO and dead-letter queues, and the hosts for pushes from this JSON file."`
+	TLSCert      string `name:"tls-cert" placeholder:"FILE" and:"tls" help:"Serve HTTPS with this PEM certificate."`
+	TLSKey       string `name:"tls-key" placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
+	MaxStored    int64  `placeholder:"MIB" default:"1024" help:"Refuse sends while the messages take this many MiB of memory. Default: ${default}."`
+	MaxLongPolls int    `placeholder:"N" default:"4000" help:"Let this many receives wait at once, and take 1,000 connections more. Default: ${default}."`
 }
 
 func (*serveCommand) Help() string {
@@ -49,6 +50,9 @@ Example:
 func (c *serveCommand) Validate() error {
 	if c.MaxStored < 1 || c.MaxStored > 1<<30 {
 		return fmt.Errorf("--max-stored is %d; it must be from 1 to %d MiB", c.MaxStored, 1<<30)
+	}
+	if c.MaxLongPolls < 1 {
+		return fmt.Errorf("--max-long-polls is %d; it must be at least 1", c.MaxLongPolls)
 	}
 	for _, name := range c.Queue {
 		if err := mns.CheckQueueName(name); err != nil {
@@ -70,26 +74,31 @@ func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
 	if cfg.Unsigned && !addr.IP.IsLoopback() {
 		return fmt.Errorf("%q is not a loopback address; to serve on it, set %s and %s", c.Addr, keyIDVariable, keySecretVariable)
 	}
-	scheme, secure, err := c.transport()
-	if err != nil {
-		return err
-	}
 
 	dashboard, err := admin.New(admin.Config{Authorize: authorizeByKey(&cfg)})
 	if err != nil {
 		return err
 	}
-	store := &watchedStore{Store: mnsserver.MemoryStore, dashboard: dashboard, logger: slog.New(slog.NewTextHandler(std.err, nil))}
+	store := &watchedStore{TopicStore: mnsserver.MemoryStore, dashboard: dashboard, logger: slog.New(slog.NewTextHandler(std.err, nil))}
 	if c.Data != "" {
 		dir, openErr := openDataDir(ctx, c.Data, store.logger)
 		if openErr != nil {
 			return openErr
 		}
 		defer func() { err = errors.Join(err, dir.Close()) }()
-		store.Store = dir
+		store.TopicStore = dir
 	}
-	if os.Getenv("GOMEMLIMIT") == "" { // or garbage could take as much again as the messages; an eighth is the allocator's rounding
-		defer debug.SetMemoryLimit(debug.SetMemoryLimit((c.MaxStored + c.MaxStored/8 + 256) << 20))
+	listener, err := net.ListenTCP("tcp", addr)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	url := "http://" + listener.Addr().String()
+	if cfg.TLS != nil {
+		url = "https://" + listener.Addr().String()
+	}
+	if addr.Port == 0 && addr.IP.IsLoopback() { // the port by which a subscriber once came is of no use now
+		cfg.URL = cmp.Or(cfg.URL, url)
 	}
 	cfg.Store, cfg.Logger = store, store.logger
 	server, err := mnsserver.New(cfg)
@@ -97,39 +106,32 @@ func (c *serveCommand) Run(ctx context.Context, std streams) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Close()) }()
+	if os.Getenv("GOMEMLIMIT") == "" {
+		go limitGarbage(ctx, server.MemoryUse)
+	}
 	if err := createMissingQueues(server, c.Queue); err != nil {
 		return err
 	}
 
-	listener, err := net.ListenTCP("tcp", addr)
-	if err != nil {
-		return err
-	}
-	fmt.Fprintf(std.out, "listening on %s://%s\n", scheme, listener.Addr())
-	store.logger.Info("the dashboard is ready", "url", fmt.Sprintf("%s://%s/admin/", scheme, listener.Addr()))
-	return server.ServeHandler(ctx, secure(listener), withDashboard(server, dashboard))
+	fmt.Fprintf(std.out, "listening on %s\n", url)
+	store.logger.Info("the dashboard is ready", "url", url+"/admin/")
+	return server.ServeHandler(ctx, listener, withDashboard(server, dashboard))
 }
 
 func (c *serveCommand) serverConfig() (cfg mnsserver.Config, err error) {
 	if cfg, err = readConfigFile(c.Config); err == nil {
 		cfg.Keys, err = keysFromEnvironment()
 	}
-	cfg.Unsigned, cfg.MaxStoredBytes = len(cfg.Keys)+len(cfg.Users) == 0, c.MaxStored<<20
-	return cfg, err
-}
-
-// transport returns the server's scheme, and what to wrap its listener in.
-func (c *serveCommand) transport() (scheme string, wrap func(net.Listener) net.Listener, err error) {
-	if c.TLSCert == "" {
-		return "http", func(l net.Listener) net.Listener { return l }, nil
+	cfg.Unsigned, cfg.MaxStoredBytes, cfg.MaxLongPolls = len(cfg.Keys)+len(cfg.Users) == 0, c.MaxStored<<20, c.MaxLongPolls
+	if err != nil || c.TLSCert == "" {
+		return cfg, err
 	}
 	certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
 	if err != nil {
-		return "", nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		return cfg, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
-	return "https", func(l net.Listener) net.Listener {
-		return tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{certificate}})
-	}, nil
+	cfg.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	return cfg, nil
 }
 
 // keysFromEnvironment returns the access key as a map from its ID to its secret, or nil if no

@@ -19,6 +19,14 @@ type configFile struct {
 		Token    string            `json:"token"`
 		Policies []json.RawMessage `json:"policies"` // each a policy, or a string with the name of one
 	} `json:"users"`
+	Queues []struct {
+		Name            string `json:"name"`
+		FIFO            bool   `json:"fifo"`
+		MaxReceiveCount int    `json:"maxReceiveCount"`
+		DeadLetterQueue string `json:"deadLetterQueue"`
+	} `json:"queues"`
+	AllowPush []string `json:"allowPush"`
+	URL       string   `json:"url"`
 }
 
 // readConfigFile returns the part of a server's configuration that the file has. The path "" gives none.
@@ -34,7 +42,10 @@ func readConfigFile(path string) (cfg mnsserver.Config, err error) {
 	if err := strictjson.Decode(text, &file); err != nil {
 		return cfg, fmt.Errorf("%s: %w", path, err)
 	}
-	cfg.Region, cfg.Account = file.Region, file.Account
+	cfg = mnsserver.Config{Region: file.Region, Account: file.Account, AllowPush: file.AllowPush, URL: file.URL}
+	for _, q := range file.Queues {
+		cfg.Queues = append(cfg.Queues, mnsserver.QueueConfig(q))
+	}
 	for _, u := range file.Users {
 		user := mnsserver.User{ID: u.ID, Secret: u.Secret, Token: u.Token}
 		for _, raw := range u.Policies {
@@ -44,9 +55,7 @@ func readConfigFile(path string) (cfg mnsserver.Config, err error) {
 		}
 		cfg.Users = append(cfg.Users, user)
 	}
-	if len(cfg.Users) == 0 {
-		return cfg, nil
-	}
+	cfg.Unsigned = len(cfg.Users) == 0
 	trial, err := mnsserver.New(cfg) // to find a mistake before a data directory is opened
 	if err != nil {
 		return cfg, fmt.Errorf("%s: %w", path, err)

@@ -66,12 +66,14 @@ func TestAUsersKeyDoesNotOpenTheDashboard(t *testing.T) {
 func TestAMistakeInTheConfigFileGivesItsPlaceAndCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"{\n \"users\": [],\n}": "line 3, column 1: invalid character",
-		"{\"users\": [\n {\"id\": \"a\", \"secrett\": \"s3cret\"}]}": `line 2, column 14: the field "secrett" is unknown`,
-		`{"users": [{"id": "a", "secret": 53}]}`:                     `"users.secret" cannot be a JSON number`,
-		`{"users": [], "Users": []}`:                                 `"Users" is repeated`,
-		`{"users": [{"id": "a"}]}`:                                   `user 1 \("a"\): it needs an ID and a secret`,
-		strings.Replace(producerConfig, "Bool", "Null", 1):           `user 1 \("producer"\): policy 2: statement 1: its condition "Null"`,
-		strings.Replace(producerConfig, "ReadOnly", "Read", 1):       "policy 1: .* neither JSON nor one of",
+		"{\"users\": [\n {\"id\": \"a\", \"secrett\": \"s3cret\"}]}":                `line 2, column 14: the field "secrett" is unknown`,
+		`{"users": [{"id": "a", "secret": 53}]}`:                                    `"users.secret" cannot be a JSON number`,
+		`{"allowPush": ["http://localhost"]}`:                                       `AllowPush: "http://localhost" is not`,
+		`{"queues": [{"name": "a", "maxReceiveCount": 1, "deadLetterQueue": "b"}]}`: `queue 1 \("a"\): its DeadLetterQueue "b"`,
+		`{"users": [], "Users": []}`:                                                `"Users" is repeated`,
+		`{"users": [{"id": "a"}]}`:                                                  `user 1 \("a"\): it needs an ID and a secret`,
+		strings.Replace(producerConfig, "Bool", "Null", 1):                          `user 1 \("producer"\): policy 2: statement 1: its condition "Null"`,
+		strings.Replace(producerConfig, "ReadOnly", "Read", 1):                      "policy 1: .* neither JSON nor one of",
 	} {
 		if output := (operator{t, nil}).expect(1, []string{"serve", "--addr", "127.0.0.1:0", "--config", fileWith(t, text)}, "file: .*"+want); strings.Contains(output, "s3cret") {
 			t.Error(output)

@@ -16,43 +16,43 @@ import (
 func Decode(data []byte, docs ...Document) (Document, error) { return decode(data, len(data), docs) }
 
 // DecodeRequest is [Decode] with a limit on each run of text, so that it takes at most [RequestMemory].
-func DecodeRequest(data []byte, docs ...Document) (Document, error) {
+func DecodeRequest(data []byte, docs ...Readable) (Readable, error) {
 	return decode(data, maxRequestText, docs)
 }
 
 // RequestMemory returns the most bytes that a request's body of that size takes at once, with its decoding.
 func RequestMemory(size int) int { return 4*size + 8*min(size, maxRequestText) }
 
-func decode(data []byte, maxText int, docs []Document) (Document, error) {
+func decode[D Readable](data []byte, maxText int, docs []D) (doc D, _ error) {
 	r := &strictReader{input: tokenInput{data: bytes.TrimPrefix(data, []byte("\uFEFF"))}, maxText: maxText}
 	r.source = xml.NewDecoder(&r.input)
 	r.source.CharsetReader = func(name string, _ io.Reader) (io.Reader, error) {
 		return nil, r.malformed(fmt.Sprintf("the encoding is declared as %.20q; it must be UTF-8", name))
 	}
 	d := xml.NewTokenDecoder(r)
-	var doc Document
-	for {
+	for found := false; ; {
 		token, err := d.Token()
-		if errors.Is(err, io.EOF) && doc != nil {
+		if errors.Is(err, io.EOF) && found {
 			return doc, nil
 		}
 		if err != nil {
-			return nil, r.toError(err)
+			return doc, r.toError(err)
 		}
 		start, ok := token.(xml.StartElement)
 		if !ok {
 			continue
 		}
 		if doc, err = documentWithRoot(docs, start.Name.Local); err != nil {
-			return nil, err
+			return doc, err
 		}
+		found = true
 		if err := d.DecodeElement(doc, &start); err != nil {
-			return nil, r.toError(err)
+			return doc, r.toError(err)
 		}
 	}
 }
 
-func documentWithRoot(docs []Document, root string) (Document, error) {
+func documentWithRoot[D Readable](docs []D, root string) (none D, _ error) {
 	for _, doc := range docs {
 		if doc.root() == root {
 			return doc, nil
@@ -62,7 +62,7 @@ func documentWithRoot(docs []Document, root string) (Document, error) {
 	for i, doc := range docs {
 		roots[i] = doc.root()
 	}
-	return nil, Errorf(MalformedXML, "the root element is %.64q; expected %s", root, strings.Join(roots, " or "))
+	return none, Errorf(MalformedXML, "the root element is %.64q; expected %s", root, strings.Join(roots, " or "))
 }
 
 // toError converts an error from encoding/xml to an *Error.

@@ -1,4 +1,4 @@
-// Package mns implements the wire format of the MNS queue API, version 2015-06-06, for both the
+// Package mns implements the wire format of the MNS API, version 2015-06-06, for both the
 // server and the client. It has the XML documents, the error codes, the request signature and
 // the allowed ranges of values. It has no queue logic.
 package mns
@@ -24,6 +24,7 @@ const (
 
 // Query parameter names. The service matches them case-insensitively.
 const (
+	ParamAccountMeta       = "accountmeta"
 	ParamMetaOverride      = "metaoverride"
 	ParamNumOfMessages     = "numOfMessages"
 	ParamPeekOnly          = "peekonly"

@@ -2,9 +2,14 @@ package mns
 
 import "strconv"
 
-// A Document is a pointer to one of this package's request or reply types.
-type Document interface {
+// A Readable is a pointer to one of this package's request or reply types.
+type Readable interface {
 	root() string // the name of the root element
+}
+
+// A Document is a [Readable] that can be written too.
+type Document interface {
+	Readable
 	appendContent(b buffer) buffer
 }
 
@@ -44,6 +49,17 @@ func (b buffer) optionalNumber(name string, n *int) buffer {
 		return b
 	}
 	return b.number(name, int64(*n))
+}
+
+func (b buffer) optionalBool(name string, value *Bool) buffer {
+	switch {
+	case value == nil:
+		return b
+	case bool(*value):
+		return b.text(name, "True")
+	default:
+		return b.text(name, "False")
+	}
 }
 
 // appendEach writes one element with the given name for each item.
@@ -132,19 +148,12 @@ func (d *DeleteErrors) appendContent(b buffer) buffer {
 }
 
 func (a *QueueAttributes) appendContent(b buffer) buffer {
-	b = b.optionalNumber("DelaySeconds", a.DelaySeconds).
+	return b.optionalNumber("DelaySeconds", a.DelaySeconds).
 		optionalNumber("MaximumMessageSize", a.MaximumMessageSize).
 		optionalNumber("MessageRetentionPeriod", a.MessageRetentionPeriod).
 		optionalNumber("VisibilityTimeout", a.VisibilityTimeout).
-		optionalNumber("PollingWaitSeconds", a.PollingWaitSeconds)
-	switch {
-	case a.LoggingEnabled == nil:
-		return b
-	case bool(*a.LoggingEnabled):
-		return b.text("LoggingEnabled", "True")
-	default:
-		return b.text("LoggingEnabled", "False")
-	}
+		optionalNumber("PollingWaitSeconds", a.PollingWaitSeconds).
+		optionalBool("LoggingEnabled", a.LoggingEnabled)
 }
 
 func (q *Queue) appendContent(b buffer) buffer {

@@ -11,32 +11,44 @@ type Code string
 // The error codes. The value of InvalidDigest is misspelled, as it is in the service's
 // documentation.
 const (
-	AccessDenied               Code = "AccessDenied"
-	InternalError              Code = "InternalError"
-	InternalServerError        Code = "InternalServerError"
-	InvalidAccessKeyID         Code = "InvalidAccessKeyId"
-	InvalidArgument            Code = "InvalidArgument"
-	InvalidAuthorizationHeader Code = "InvalidAuthorizationHeader"
-	InvalidDateHeader          Code = "InvalidDateHeader"
-	InvalidDigest              Code = "InvalidDegist"
-	InvalidQueryString         Code = "InvalidQueryString"
-	InvalidQueueName           Code = "InvalidQueueName"
-	InvalidRequestURL          Code = "InvalidRequestURL"
-	MalformedXML               Code = "MalformedXML"
-	MessageNotExist            Code = "MessageNotExist"
-	MissingAuthorizationHeader Code = "MissingAuthorizationHeader"
-	MissingDateHeader          Code = "MissingDateHeader"
-	MissingReceiptHandle       Code = "MissingReceiptHandle"
-	MissingVisibilityTimeout   Code = "MissingVisibilityTimeout"
-	QPSLimitExceeded           Code = "QpsLimitExceeded"
-	QueueAlreadyExist          Code = "QueueAlreadyExist"
-	QueueNameLengthError       Code = "QueueNameLengthError"
-	QueueNotExist              Code = "QueueNotExist"
-	QueueNumExceededLimit      Code = "QueueNumExceededLimit"
-	ReceiptHandleError         Code = "ReceiptHandleError"
-	SignatureDoesNotMatch      Code = "SignatureDoesNotMatch"
-	TimeExpired                Code = "TimeExpired"
-	TooManyRequests            Code = "TooManyRequests"
+	AccessDenied                 Code = "AccessDenied"
+	EndpointInvalid              Code = "EndpointInvalid"
+	FIFOMissingMessageGroupID    Code = "FifoMissingMessageGroupId"
+	InternalError                Code = "InternalError"
+	InternalServerError          Code = "InternalServerError"
+	InvalidAccessKeyID           Code = "InvalidAccessKeyId"
+	InvalidArgument              Code = "InvalidArgument"
+	InvalidAuthorizationHeader   Code = "InvalidAuthorizationHeader"
+	InvalidDateHeader            Code = "InvalidDateHeader"
+	InvalidDigest                Code = "InvalidDegist"
+	InvalidQueryString           Code = "InvalidQueryString"
+	InvalidQueueName             Code = "InvalidQueueName"
+	InvalidRequestURL            Code = "InvalidRequestURL"
+	MalformedXML                 Code = "MalformedXML"
+	MessageNotExist              Code = "MessageNotExist"
+	MissingAuthorizationHeader   Code = "MissingAuthorizationHeader"
+	MissingDateHeader            Code = "MissingDateHeader"
+	MissingReceiptHandle         Code = "MissingReceiptHandle"
+	MissingVisibilityTimeout     Code = "MissingVisibilityTimeout"
+	QPSLimitExceeded             Code = "QpsLimitExceeded"
+	QueueAlreadyExist            Code = "QueueAlreadyExist"
+	QueueNameLengthError         Code = "QueueNameLengthError"
+	QueueNotExist                Code = "QueueNotExist"
+	QueueNumExceededLimit        Code = "QueueNumExceededLimit"
+	ReceiptHandleError           Code = "ReceiptHandleError"
+	SignatureDoesNotMatch        Code = "SignatureDoesNotMatch"
+	SubscriptionAlreadyExist     Code = "SubscriptionAlreadyExist"
+	SubscriptionNameInvalid      Code = "SubscriptionNameInvalid"
+	SubscriptionNameLengthError  Code = "SubscriptionNameLengthError"
+	SubscriptionNotExist         Code = "SubscriptionNotExist"
+	SubscriptionNumExceededLimit Code = "SubscriptionNumExceededLimit"
+	TimeExpired                  Code = "TimeExpired"
+	TooManyRequests              Code = "TooManyRequests"
+	TopicAlreadyExist            Code = "TopicAlreadyExist"
+	TopicNameInvalid             Code = "TopicNameInvalid"
+	TopicNameLengthError         Code = "TopicNameLengthError"
+	TopicNotExist                Code = "TopicNotExist"
+	TopicNumExceededLimit        Code = "TopicNumExceededLimit"
 )
 
 // Status returns the HTTP status that goes with c.
@@ -44,11 +56,11 @@ func (c Code) Status() int {
 	switch c {
 	case AccessDenied, InvalidAccessKeyID, SignatureDoesNotMatch:
 		return http.StatusForbidden
-	case MessageNotExist, QueueNotExist:
+	case MessageNotExist, QueueNotExist, TopicNotExist, SubscriptionNotExist:
 		return http.StatusNotFound
 	case TimeExpired:
 		return http.StatusRequestTimeout
-	case QueueAlreadyExist:
+	case QueueAlreadyExist, TopicAlreadyExist, SubscriptionAlreadyExist:
 		return http.StatusConflict
 	case TooManyRequests:
 		return http.StatusTooManyRequests

@@ -6,7 +6,9 @@ import (
 	"crypto/md5"
 	"crypto/sha1"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/hex"
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
@@ -93,7 +95,7 @@ var zoneNames = strings.NewReplacer("GMT", "+0000", "UTC", "+0000")
 
 // signatureV1 returns the HMAC-SHA1 signature of r, and the text that it is over.
 func signatureV1(r *http.Request, secret string) (signature string, text []byte) {
-	mac, text := hmac.New(sha1.New, []byte(secret)), stringToSign(r)
+	mac, text := hmac.New(sha1.New, []byte(secret)), StringToSign(r)
 	mac.Write(text)
 	return base64.StdEncoding.EncodeToString(mac.Sum(nil)), text
 }
@@ -114,7 +116,8 @@ func signedHeaders(header http.Header, others ...string) []pair {
 	return signed
 }
 
-func stringToSign(r *http.Request) []byte {
+// StringToSign returns the text that an HMAC-SHA1 signature is over, and a push's too.
+func StringToSign(r *http.Request) []byte {
 	text := make([]byte, 0, 256)
 	write := func(parts ...string) {
 		for _, part := range parts {
@@ -171,4 +174,12 @@ func UpperHex(b []byte) string {
 		text = append(text, digits[c>>4], digits[c&15])
 	}
 	return string(text)
+}
+
+// NewRequestID returns 24 upper-case hex digits.
+func NewRequestID() string {
+	var id [12]byte
+	binary.BigEndian.PutUint64(id[:], rand.Uint64())
+	binary.BigEndian.PutUint32(id[8:], rand.Uint32())
+	return UpperHex(id[:])
 }

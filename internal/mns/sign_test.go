@@ -24,7 +24,7 @@ func signedRequest() *http.Request {
 func TestTheSignatureIsTheOneOpenSSLComputes(t *testing.T) {
 	const want = "MNS id:V8i3xe+KgwkoadLIU2ez1b+pma8="
 	if got := signedRequest().Header.Get("Authorization"); got != want {
-		t.Errorf("got %s, want %s, over %q", got, want, stringToSign(signedRequest()))
+		t.Errorf("got %s, want %s, over %q", got, want, StringToSign(signedRequest()))
 	}
 }
 
