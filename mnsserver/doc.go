@@ -1,9 +1,10 @@
-// Package mnsserver serves the queue API of Alibaba Cloud MNS, version 2015-06-06, so that the
+// Package mnsserver serves the API of Alibaba Cloud MNS, version 2015-06-06, so that the
 // official SDKs work with it unmodified. It follows Alibaba's documentation, and has not been
 // compared with the live service.
 //
 // A [Server] is an http.Handler over a set of named [leaseq.Queue] values. It
-// has the nine message operations and the five queue operations, and no topics.
+// has the nine message operations and the five queue operations, and topics that
+// deliver to queues and URLs, which docs/topics.md describes.
 // Go code reaches the same queues through [Server.CreateQueue] and
 // [Server.Queue]. The queues are in memory unless you set [Config.Store].
 //
@@ -28,7 +29,7 @@
 //
 //	mns:type:NAME    the type of the property in attribute NAME, unless it is STRING
 //	mns:system:NAME  a system property
-//	mns:group        the MessageGroupId, which has no effect on order
+//	mns:group        the MessageGroupId, which sets the order only on a FIFO queue
 //
 // Go code can send text that XML cannot carry, such as invalid UTF-8 or a NUL. The server never
 // alters such a message. A peek over HTTP skips it. A receive over HTTP logs it, makes it Dead

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,17 +34,17 @@ func (x *exchange) readBody() error {
 	case length > 0:
 		sizes = []int{int(length)}
 	}
-	var body bytes.Buffer
 	for _, size := range sizes {
 		if err := x.reserve(mns.RequestMemory(size)); err != nil {
 			return err
 		}
-		body.Grow(size - body.Len() + bytes.MinRead)
-		if _, err := body.ReadFrom(io.LimitReader(x.r.Body, int64(size+1-body.Len()))); err != nil {
-			return mns.Errorf(mns.InvalidArgument, "the request's body could not be read: %v", err)
-		}
-		if x.body = body.Bytes(); len(x.body) <= size {
-			return mns.CheckContentMD5(x.r.Header.Get("Content-Md5"), x.body)
+		for x.body = slices.Grow(x.body, size+1-len(x.body)); len(x.body) <= size; { // one byte more shows that there is more
+			n, err := x.r.Body.Read(x.body[len(x.body) : size+1])
+			if x.body = x.body[:len(x.body)+n]; err == io.EOF && len(x.body) <= size {
+				return mns.CheckContentMD5(x.r.Header.Get("Content-Md5"), x.body)
+			} else if err != nil && err != io.EOF {
+				return mns.Errorf(mns.InvalidArgument, "the request's body could not be read: %v", err)
+			}
 		}
 	}
 	return errTooLarge

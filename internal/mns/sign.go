@@ -80,8 +80,10 @@ func checkDate(date string, now time.Time) (time.Time, error) {
 	if date == "" {
 		return time.Time{}, Errorf(MissingDateHeader, "the request has neither a Date nor an %s header", headerDate)
 	}
-	// RFC 1123 allows a day of one digit, and a numeric zone.
-	t, err := time.Parse("Mon, 2 Jan 2006 15:04:05 -0700", zoneNames.Replace(date))
+	t, err := time.Parse(http.TimeFormat, date)
+	if err != nil { // RFC 1123 also allows a day of one digit, and a numeric zone
+		t, err = time.Parse("Mon, 2 Jan 2006 15:04:05 -0700", zoneNames.Replace(date))
+	}
 	if err != nil {
 		return t, Errorf(InvalidDateHeader, "the date %.64q is not of the form %q", date, http.TimeFormat)
 	}
@@ -102,10 +104,9 @@ func signatureV1(r *http.Request, secret string) (signature string, text []byte)
 
 type pair struct{ name, value string }
 
-// signedHeaders returns the x-mns-* headers and any of the others, in lower case and sorted.
-func signedHeaders(header http.Header, others ...string) []pair {
+// signedHeaders returns the x-mns-* headers and any of the others, in lower case and sorted. It fills signed, which must be empty.
+func signedHeaders(signed []pair, header http.Header, others ...string) []pair {
 	const prefix = "x-mns-"
-	signed := make([]pair, 0, 8)
 	for name, values := range header {
 		isOther := slices.ContainsFunc(others, func(other string) bool { return strings.EqualFold(name, other) })
 		if isOther || len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix) {
@@ -125,7 +126,7 @@ func StringToSign(r *http.Request) []byte {
 		}
 	}
 	write(r.Method, "\n", r.Header.Get("Content-Md5"), "\n", r.Header.Get("Content-Type"), "\n", date(r.Header), "\n")
-	for _, h := range signedHeaders(r.Header) {
+	for _, h := range signedHeaders(make([]pair, 0, 8), r.Header) {
 		write(h.name, ":", h.value, "\n")
 	}
 	// The signature covers the path as it was sent. RawPath holds that whenever it differs from

@@ -23,7 +23,7 @@ func signatureV4(r *http.Request, secret, region string, date time.Time) (signat
 	scope := []string{stamp[:8], region, "mns", "aliyun_v4_request"}
 	path := strings.ReplaceAll(escapeV4(r.URL.Path), "%2F", "/")
 	text = []byte(strings.Join([]string{schemeV4, stamp, strings.Join(scope, "/"), r.Method, path, queryV4(r.URL.RawQuery), ""}, "\n"))
-	for _, h := range signedHeaders(r.Header, "content-type", "content-md5") {
+	for _, h := range signedHeaders(make([]pair, 0, 8), r.Header, "content-type", "content-md5") {
 		text = append(text, h.name+":"+strings.TrimSpace(h.value)+"\n"...)
 	}
 	text = append(text, '\n')
