@@ -93,7 +93,7 @@ func TestLargeHeadersTakeTheirShareOfTheBudgetAndGiveItBack(t *testing.T) {
 		small := replyOn(t, dial(getQueue+"\r\n"))
 		check(t, small.Body.Close())
 		time.Sleep(9 * time.Second)
-		if left := 100 - closed.Load(); small.StatusCode != 200 || left < 1 || left > 32 {
+		if left := 100 - closed.Load(); small.StatusCode != http.StatusOK || left < 1 || left > 32 {
 			t.Errorf("%d connections hold a header, and a small request got status %d", left, small.StatusCode)
 		}
 		time.Sleep(time.Minute)
