@@ -93,6 +93,7 @@ func newRunner[T any](q leaseq.Interface[T], entries []Entry[T]) (*runner[T], er
 		return nil, fmt.Errorf("%w: MaxMessages is %d; it must be more than the %d entries, which each keep a message in the queue",
 			leaseq.ErrInvalidArgument, capacity, len(entries))
 	}
+	checked.entries = len(entries)
 	r := &runner[T]{queue: checked, clock: checked.clock, byName: make(map[string]*entry[T], len(entries))}
 	parser := newParser()
 	for _, given := range entries {

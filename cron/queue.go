@@ -23,9 +23,10 @@ const (
 // queue is the calls that this package makes. Each has a timeout. Another replica
 // may get to a message first, so one that is gone or leased is not an error.
 type queue[T any] struct {
-	sender leaseq.Interface[T]
-	admin  leaseq.Admin[T]
-	clock  *queueClock
+	sender  leaseq.Interface[T]
+	admin   leaseq.Admin[T]
+	clock   *queueClock
+	entries int // of this Run
 }
 
 func newQueue[T any](sender leaseq.Interface[T]) (queue[T], error) {

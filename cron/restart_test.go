@@ -181,7 +181,12 @@ func TestMarkersNeverKeepTicksOutOfASmallQueue(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				q := newQueue(t, leaseq.Config{MaxMessages: 3})
+				q := newQueue(t, leaseq.Config{MaxMessages: 4})
+				_, err := q.Send(t.Context(), "a dead letter, which frees no room either")
+				check(t, err)
+				d, err := q.Receive(t.Context())
+				check(t, err)
+				check(t, q.DeadLetter(t.Context(), d.Receipt, "bad"))
 				runs, stop := record(t, q), start(t, q, c.before...)
 				until(5 * time.Second)
 				stop()

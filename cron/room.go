@@ -14,9 +14,9 @@ func overCapacity(ctx context.Context, id leaseq.ID) context.Context {
 	return leaseq.HandlerContext(ctx, id)
 }
 
-// sendUnlessStuck waits for room like any sender, but goes over capacity once no worker can make room.
-// Markers can fill a queue for days: those of removed entries, of other Runs and of missed ticks.
-// The excess is bounded, because a queue with a tick for workers to take is not stuck.
+// sendUnlessStuck waits for room like any sender, but goes over capacity if the queue is stuck: it is full
+// only for the sake of scheduled messages, which no worker can take. Markers can fill it for days: those
+// of removed entries, of other Runs and of missed ticks. The excess is bounded, because ticks count as work.
 func (q queue[T]) sendUnlessStuck(ctx context.Context, body T, opts []leaseq.SendOption) (leaseq.Sent, error) {
 	capacity := q.config().MaxMessages
 	if capacity == 0 {
@@ -46,11 +46,12 @@ func (q queue[T]) sendUnlessStuck(ctx context.Context, body T, opts []leaseq.Sen
 	return q.sender.Send(overCapacity(ctx, scheduled[0].ID), body, opts...) // it has a key, so a repeat is harmless
 }
 
-// oneIfStuck returns one of the queue's messages, if it is full and they are all scheduled for later.
+// oneIfStuck returns a Delayed message, if the queue is full with less work than the entries' own markers leave room for.
 // It leaves errors for the waiting send to report.
 func (q queue[T]) oneIfStuck(ctx context.Context, capacity int) []leaseq.Message[T] {
 	s, err := q.admin.Counts(ctx)
-	if err != nil || s.Delayed < capacity || s.Active+s.Inactive+s.Retrying+s.Blocked+s.Dead > 0 {
+	work, scheduled := s.Active+s.Inactive+s.Retrying+s.Blocked+s.Dead, s.Delayed-s.Retrying-s.Blocked
+	if err != nil || work+scheduled < capacity || work >= max(1, capacity-q.entries) {
 		return nil
 	}
 	page, _, _ := q.admin.List(ctx, leaseq.Delayed, "", 1)
