@@ -25,6 +25,8 @@ type Queue[T any] struct {
 	codec    codec.Codec[T]
 	bodies   rules.BodyKind[T]
 	config   atomic.Pointer[leaseq.Config] // its shared settings are out of date
+
+	catchingUp atomic.Bool // see catchUpSoon
 }
 
 var _ interface {

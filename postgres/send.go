@@ -111,6 +111,7 @@ func bytesOrNil[S ~string](text S) []byte {
 //   - It never waits for room, and returns [leaseq.ErrFull] instead. Transactions that are open together can take the queue over MaxMessages.
 //   - A delayed message has no receipt.
 //   - Above READ COMMITTED, Duplicate goes by the transaction's snapshot, and the message is stored after all if its key is free after the commit.
+//   - At SERIALIZABLE, what SendTx has sent counts towards Duplicate and the capacity only after a later call on the queue.
 //
 // An invalid argument or a full queue leaves tx usable.
 func (q *Queue[T]) SendTx(ctx context.Context, tx pgx.Tx, body T, opts ...leaseq.SendOption) (leaseq.Sent, error) {
@@ -143,14 +144,17 @@ func (q *Queue[T]) sendThrough(ctx context.Context, body T, opts []leaseq.SendOp
 	u := &c.sends[0]
 	for stored := (sql.NullInt64{}); ; {
 		var seq sql.NullInt64
-		var duplicate bool
+		var duplicate, needsRound bool
 		var capacity, used int
 		err := queryRow(q.client.sendTxSQL, q.combiner.id, c.flags&fromHandler != 0, c.flags&failIfFull != 0, u.delay, u.unixTime, u.priority,
-			u.group, u.dedupKey, u.coalesceKey, u.attributes, u.body, stored).Scan(&seq, &duplicate, &capacity, &used)
+			u.group, u.dedupKey, u.coalesceKey, u.attributes, u.body, stored).Scan(&seq, &duplicate, &capacity, &used, &needsRound)
 		switch {
 		case err != nil:
 			return leaseq.Sent{}, wrap(err)
 		case seq.Valid:
+			if needsRound {
+				q.catchUpSoon()
+			}
 			return leaseq.Sent{ID: handle{q.combiner.id, seq.Int64}.id(), Duplicate: duplicate}, nil
 		case stored.Valid:
 			return leaseq.Sent{}, rules.NoRoom(capacity, used, 0)
@@ -160,5 +164,15 @@ func (q *Queue[T]) sendThrough(ctx context.Context, body T, opts []leaseq.SendOp
 			return leaseq.Sent{}, err
 		}
 		stored = sql.NullInt64{Int64: int64(s.stored()), Valid: true}
+	}
+}
+
+// catchUpSoon does not wait for its round. Behind a pooler, that may need the very connection that the caller's transaction has.
+func (q *Queue[T]) catchUpSoon() {
+	if q.catchingUp.CompareAndSwap(false, true) {
+		go func() {
+			defer q.catchingUp.Store(false)
+			_, _ = q.catchUp(context.Background()) // the next send tries again
+		}()
 	}
 }

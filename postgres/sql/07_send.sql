@@ -177,10 +177,10 @@ END $body$;
 
 -- Sends a message in the caller's transaction. The result is its seq, or that of the message that holds its
 -- key, and null if there is no room or the client must first catch up. A lack of room is no SQL error, which would abort the transaction.
--- stored_now is null until the client has caught up.
+-- stored_now is null until the client has caught up. needs_round says that the inbox was not counted, so a round should empty it soon.
 CREATE FUNCTION leaseq.send_in_transaction(queue_id bigint, from_handler boolean, may_fail boolean, delay bigint, unix_time bigint, priority smallint,
     group_key bytea, dedup_key bytea, coalesce_key bytea, attributes bytea, body bytea, stored_now bigint,
-    OUT result bigint, OUT duplicate boolean, OUT capacity bigint, OUT used bigint)
+    OUT result bigint, OUT duplicate boolean, OUT capacity bigint, OUT used bigint, OUT needs_round boolean)
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan AS $body$
 DECLARE
     q leaseq.states := leaseq.state_of(queue_id);
@@ -189,6 +189,7 @@ BEGIN
     capacity := q.max_messages;
     used := 0;
     duplicate := false;
+    needs_round := false;
     IF stored_now IS NULL AND leaseq.next_change(q) <= q.now
         AND coalesce(leaseq.holder_of(q, true, dedup_key), leaseq.holder_of(q, false, coalesce_key)) IS NOT NULL
     THEN
@@ -210,11 +211,11 @@ BEGIN
     END IF;
     duplicate := result IS NOT NULL;
     IF capacity > 0 AND NOT duplicate AND (may_fail OR NOT from_handler) THEN
-        IF leaseq.has_old_snapshot() THEN
-            IF stored_now IS NULL THEN
-                RETURN; -- only a round can count
-            END IF;
+        IF leaseq.has_old_snapshot() AND stored_now IS NOT NULL THEN
             used := stored_now;
+        ELSIF current_setting('transaction_isolation') = 'serializable' THEN
+            used := leaseq.stored(q);
+            needs_round := true;
         ELSE -- in one statement, since a round moves messages from one count to the other
             used := (SELECT leaseq.stored(s) FROM leaseq.states s WHERE s.queue = queue_id ORDER BY s.version DESC LIMIT 1)
                 + (SELECT count(*) FROM leaseq.inbox i WHERE i.queue = queue_id AND i.body IS NOT NULL);
