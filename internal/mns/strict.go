@@ -51,6 +51,7 @@ func (*tokenInput) Read([]byte) (int, error) { return 0, errors.ErrUnsupported }
 type strictReader struct {
 	input    tokenInput
 	maxText  int
+	skipped  int               // the bytes that simpleText has kept from the tokenizer
 	children [maxDepth + 1]int // how many each open element has had, after the document itself
 	source   *xml.Decoder
 	path     []string // the names of the open elements
@@ -64,7 +65,10 @@ type strictReader struct {
 
 // Token implements xml.TokenReader.
 func (r *strictReader) Token() (xml.Token, error) {
-	from := int(r.source.InputOffset())
+	if text, ok := r.simpleText(); ok {
+		return text, nil
+	}
+	from := r.offset()
 	token, err := r.rawToken(from)
 	if err != nil {
 		return nil, err
@@ -74,7 +78,7 @@ func (r *strictReader) Token() (xml.Token, error) {
 		if len(r.path) == 0 && len(bytes.TrimSpace(t)) > 0 {
 			return nil, r.malformed("there is text outside the root element")
 		}
-		raw := r.input.data[from:r.source.InputOffset()]
+		raw := r.input.data[from:r.offset()]
 		r.empty = r.empty && len(t) == 0
 		if r.verbatim && bytes.ContainsRune(t, '\uFFFD') && refersToSurrogate(raw) {
 			return nil, r.malformed(r.last + " refers to a UTF-16 surrogate; write the character itself, or one reference to it")
@@ -104,6 +108,25 @@ func (r *strictReader) Token() (xml.Token, error) {
 	return token, nil
 }
 
+func (r *strictReader) offset() int { return int(r.source.InputOffset()) + r.skipped }
+
+// simpleText reads a user's text without the tokenizer, which takes several calls for each byte. It
+// applies right after a start tag, and leaves whatever is unusual or wrong to the tokenizer.
+func (r *strictReader) simpleText() (xml.CharData, bool) {
+	if !r.verbatim || !r.empty || r.input.read != r.offset() || bytes.HasSuffix(r.input.data[:r.input.read], []byte("/>")) {
+		return nil, false
+	}
+	raw, _, isClosed := bytes.Cut(r.input.data[r.input.read:], []byte("<"))
+	if !isClosed || len(raw) == 0 || len(raw) > r.maxText {
+		return nil, false
+	}
+	text, ok := unescapeSimple(raw)
+	if ok {
+		r.input.read, r.skipped, r.empty = r.input.read+len(raw), r.skipped+len(raw), false
+	}
+	return text, ok
+}
+
 func (r *strictReader) rawToken(from int) (xml.Token, error) {
 	rest := r.input.data[from:]
 	isTag := len(rest) > 1 && rest[0] == '<' && rest[1] != '!'
@@ -116,7 +139,7 @@ func (r *strictReader) rawToken(from int) (xml.Token, error) {
 		return token, err
 	case isTag:
 		return nil, r.malformed(fmt.Sprintf("a tag is longer than %d bytes", maxTagBytes))
-	case int(r.source.InputOffset())-from > r.maxText || err != nil: // the tokenizer would return what it has of a text
+	case r.offset()-from > r.maxText || err != nil: // the tokenizer would return what it has of a text
 		return nil, Errorf(InvalidArgument, "the text of %.64s is longer than %d bytes", r.last, r.maxText)
 	}
 	return token, nil
@@ -180,6 +203,6 @@ func withCarriageReturns(raw []byte) (xml.Token, error) {
 }
 
 func (r *strictReader) malformed(problem string) error {
-	line, _ := r.source.InputPos()
+	line := 1 + bytes.Count(r.input.data[:r.offset()], []byte("\n"))
 	return Errorf(MalformedXML, "line %d: %.200s", line, problem)
 }

@@ -74,3 +74,34 @@ func CheckText(s string) error {
 	}
 	return nil
 }
+
+// commonReferences are those that the SDKs and [Append] write.
+var commonReferences = map[string]byte{
+	"lt": '<', "gt": '>', "amp": '&', "quot": '"', "apos": '\'',
+	"#34": '"', "#39": '\'', "#x9": '\t', "#xA": '\n', "#xD": '\r', "#10": '\n', "#13": '\r',
+}
+
+// unescapeSimple returns the text that raw, which has no markup, stands for. It keeps CRs.
+// It returns false if raw is not valid, or has a reference that is not a common one.
+func unescapeSimple(raw []byte) (text []byte, ok bool) {
+	if bytes.Contains(raw, []byte("]]>")) || CheckText(string(raw)) != nil {
+		return nil, false
+	}
+	for {
+		plain, rest, found := bytes.Cut(raw, []byte("&"))
+		switch {
+		case !found && text == nil:
+			return raw, true
+		case !found:
+			return append(text, raw...), true
+		case text == nil:
+			text = make([]byte, 0, len(raw))
+		}
+		name, rest, isEnded := bytes.Cut(rest, []byte(";"))
+		c, isCommon := commonReferences[string(name)]
+		if !isEnded || !isCommon {
+			return nil, false
+		}
+		text, raw = append(append(text, plain...), c), rest
+	}
+}

@@ -154,3 +154,17 @@ func TestInputThatEncodingXMLWouldMisreadIsRefused(t *testing.T) {
 		t.Errorf("another encoding gave %v", err)
 	}
 }
+
+func FuzzSimpleTextReadsAsTheTokenizerDoes(f *testing.F) {
+	for _, seed := range []string{"plain", "a&lt;&gt;&amp;lt;&quot;&apos;é\r\n", "&#34;&#39;&#x9;&#xA;&#xD;&#10;&#13;", "&lt", "&#65;", "]]>", "]]&gt;", "\x00", "\xff", "\uFFFE"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, raw string) {
+		var simple, tokenized Outgoing
+		_, errSimple := Decode([]byte("<Message><MessageBody>"+raw+"</MessageBody></Message>"), &simple)
+		_, errTokenized := Decode([]byte("<Message><MessageBody><![CDATA[]]>"+raw+"</MessageBody></Message>"), &tokenized)
+		if (errSimple == nil) != (errTokenized == nil) || errSimple == nil && *simple.MessageBody != *tokenized.MessageBody {
+			t.Errorf("%q gives %v, and through the tokenizer %v", raw, errSimple, errTokenized)
+		}
+	})
+}
