@@ -23,15 +23,21 @@ func (s *Server) authenticate(r *http.Request) (*user, error) {
 }
 
 // authorize returns an error unless the caller's policies allow the operation.
-func (s *Server) authorize(caller *user, op *operation, x *exchange) error {
-	if caller == nil {
+func (s *Server) authorize(op *operation, x *exchange) error {
+	if x.caller == nil {
 		return nil
 	}
 	resource := s.cfg.account().Resource(x.resourcePath())
-	if caller.policy.Allows(ram.Request{Actions: op.actions, Resource: resource, OverTLS: x.r.TLS != nil}) {
+	if x.caller.policy.Allows(ram.Request{Actions: op.actions, Resource: resource, OverTLS: x.r.TLS != nil}) {
 		return nil
 	}
 	return mns.Errorf(mns.AccessDenied, "the key's policies do not allow mns:%s on %.300q", op.name, resource)
+}
+
+// isDeniedSending reports whether a statement denies the caller sends to a queue, which a subscription must not get around.
+func (s *Server) isDeniedSending(x *exchange, queueName string) bool {
+	resource := s.cfg.account().Resource("/queues/" + queueName + "/messages")
+	return x.caller != nil && x.caller.policy.Denies(ram.Request{Actions: []string{"mns:sendmessage"}, Resource: resource, OverTLS: x.r.TLS != nil})
 }
 
 var crossOrigin http.CrossOriginProtection

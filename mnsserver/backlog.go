@@ -23,34 +23,36 @@ const (
 	maxNotification = 1 << 20          // above a body in its envelope, even with every byte escaped
 )
 
-func (s *topicSet) openBacklog(name string) (*backlog, error) {
+func (s *topicSet) openBacklog(topicName string, sub *subscription) (*backlog, error) {
 	limits := propertyLimits
 	limits.BodySize = maxNotification
-	q, err := s.store.Open(name, leaseq.Config{Clock: s.queues.cfg.Clock, Limits: limits, VisibilityTimeout: backlogLease, Retention: seconds(mns.TopicRetention)})
+	q, err := s.store.Open(backlogName(topicName, sub.Name), leaseq.Config{Clock: s.queues.cfg.Clock, Limits: limits, VisibilityTimeout: backlogLease, Retention: seconds(mns.TopicRetention)})
 	if err != nil {
 		return nil, err
 	}
-	return &backlog{q, s.courier.start(s, name, q)}, nil
+	return &backlog{q, s.courier.start(s, topicName, sub, q)}, nil
 }
 
-func (s *topicSet) reopenBacklog(info QueueInfo) (b *backlog) {
-	err := info.Err
+// reopenBacklog gives sub the backlog that the Store has listed, or an unavailable one if listErr says why not.
+func (s *topicSet) reopenBacklog(topicName string, sub *subscription, listErr error) {
+	name, err := backlogName(topicName, sub.Name), listErr
 	if err == nil {
-		b, err = s.openBacklog(info.Name)
+		sub.backlog, err = s.openBacklog(topicName, sub)
 	}
 	if err != nil {
-		s.queues.cfg.Logger.Error("a subscription's backlog cannot be opened; restore it, or unsubscribe", "subscription", info.Name, "error", err)
-		return &backlog{}
+		s.queues.cfg.Logger.Error("a subscription's backlog cannot be opened; restore it, or unsubscribe", "subscription", name, "error", err)
+		sub.backlog = &backlog{}
 	}
-	return b
+	s.backlogs[name] = sub.backlog
 }
 
 // createBacklog makes an empty backlog. The caller holds changeMu.
-func (s *topicSet) createBacklog(name string) (*backlog, error) {
+func (s *topicSet) createBacklog(topicName string, sub *subscription) (*backlog, error) {
+	name := backlogName(topicName, sub.Name)
 	if err := s.removeBacklog(name); err != nil { // an Unsubscribe may have failed halfway
 		return nil, err
 	}
-	b, err := s.openBacklog(name)
+	b, err := s.openBacklog(topicName, sub)
 	if err != nil {
 		return nil, err
 	}
@@ -78,13 +80,13 @@ func (s *topicSet) removeBacklog(name string) error {
 	return nil
 }
 
-// waiting returns how many messages are still to be delivered.
-func (b *backlog) waiting() int {
+// waiting returns how many messages are still to be delivered, and whether an operator has paused that.
+func (b *backlog) waiting() (messages int, paused bool) {
 	if b.queue == nil {
-		return 0
+		return 0, false
 	}
 	stats := b.queue.Stats()
-	return stats.Active + stats.Inactive + stats.Delayed
+	return stats.Active + stats.Inactive + stats.Delayed, stats.Paused
 }
 
 func (b *backlog) close() error {

@@ -15,8 +15,18 @@ const (
 	// freeBytes is what any request may use outside the budget, so that small ones never wait.
 	freeBytes = 16 << 10
 
+	// mostGrowth is how much a request that holds a share can always add to it in the end; see tryLocked.
+	mostGrowth = budgetBytes / 8
+
 	// budgetWait is how long a request waits for its share before it is refused.
 	budgetWait = 2 * time.Second
+)
+
+// These take the place of a queue's name in a hold, so that each kind of thing leaves room for the others.
+const (
+	headerHolder  = "/headers"
+	pushHolder    = "/pushes"
+	enqueueHolder = "/deliveries"
 )
 
 var errBusy = mns.Errorf(mns.TooManyRequests, "too many large requests and replies are in flight; try again")
@@ -90,7 +100,8 @@ func (b *budget) tryLocked(h *hold, bytes int) bool {
 	if more > 0 && share > free {
 		return false
 	}
-	if b.used, b.byQueue[h.queue], h.bytes = b.used+more, share, bytes; share == 0 {
+	b.used, b.byQueue[h.queue], h.bytes = b.used+more, share, bytes
+	if share == 0 {
 		delete(b.byQueue, h.queue)
 	}
 	return true

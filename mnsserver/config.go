@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"regexp"
 	"strings"
 
 	"github.com/benbjohnson/clock"
@@ -80,6 +81,8 @@ const DefaultMaxStoredBytes = 1 << 30
 // DefaultMaxLongPolls keeps the memory of connections, requests and replies under 256 MiB.
 const DefaultMaxLongPolls = 4000
 
+var serverURL = regexp.MustCompile(`^https?://[^/\s]\S*$`)
+
 func (c Config) check() error {
 	var problem string
 	switch {
@@ -87,8 +90,8 @@ func (c Config) check() error {
 		problem = "set Keys or Users, or set Unsigned to serve without checking signatures"
 	case len(c.Keys)+len(c.Users) > 0 && c.Unsigned:
 		problem = "Keys or Users, and Unsigned, are both set; set one"
-	case c.URL != "" && !strings.HasPrefix(c.URL, "http://") && !strings.HasPrefix(c.URL, "https://"):
-		problem = "URL must begin with http:// or https://"
+	case c.URL != "" && !serverURL.MatchString(c.URL):
+		problem = "URL must be http:// or https://, and a host"
 	case !isPlainName(c.Region) || !isPlainName(c.Account):
 		problem = "Region and Account may have only letters, digits and hyphens"
 	case c.MaxStoredBytes < 0:

@@ -70,7 +70,8 @@ func (s *connectionSet) admit(ctx context.Context, conn net.Conn) context.Contex
 		s.crowded = false
 	}
 	c := &connection{set: s, conn: conn}
-	if s.all[conn] = c; ctx.Err() != nil { // closeUnused may have run already
+	s.all[conn] = c
+	if ctx.Err() != nil { // closeUnused may have run already
 		c.dropLocked()
 	}
 	return context.WithValue(ctx, connectionKey{}, c)

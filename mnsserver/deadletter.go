@@ -39,7 +39,8 @@ func (m *mover) run(ctx context.Context) {
 			m.queues.cfg.Logger.Warn("Dead messages cannot move to the dead-letter queue, and stay until they can", "queue", m.source.Name, "error", err)
 		}
 		wake, retry := m.wake, (<-chan time.Time)(nil)
-		if failing = err != nil; failing {
+		failing = err != nil
+		if failing {
 			wake, retry = nil, time.After(moveRetry)
 		}
 		select {
@@ -58,7 +59,8 @@ func (m *mover) moveAll(ctx context.Context) (refusal error) {
 		if err != nil && !errors.Is(err, leaseq.ErrInvalidArgument) {
 			return err
 		}
-		if cursor, refusal = next, cmp.Or(refusal, err); cursor == "" {
+		cursor, refusal = next, cmp.Or(refusal, err)
+		if cursor == "" {
 			return refusal
 		}
 	}

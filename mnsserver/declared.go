@@ -44,14 +44,24 @@ func (q QueueConfig) check(declared map[string]QueueConfig) error {
 	case q.MaxReceiveCount < 0:
 		return errors.New("its MaxReceiveCount is negative")
 	case q.DeadLetterQueue == "":
-	case q.DeadLetterQueue == q.Name:
-		return errors.New("it cannot be its own DeadLetterQueue")
+	case q.leadsBack(declared):
+		return errors.New("it cannot be its own DeadLetterQueue, not even by way of others")
 	case !targetDeclared:
 		return fmt.Errorf("its DeadLetterQueue %.128q is not one of the queues in the configuration", q.DeadLetterQueue)
 	case q.MaxReceiveCount == 0:
 		return errors.New("a DeadLetterQueue needs a MaxReceiveCount")
 	}
 	return mns.CheckQueueName(q.Name)
+}
+
+func (q QueueConfig) leadsBack(declared map[string]QueueConfig) bool {
+	next := q
+	for range declared {
+		if next = declared[next.DeadLetterQueue]; next.Name == q.Name {
+			return true
+		}
+	}
+	return false
 }
 
 // group returns the group of a message with that MessageGroupId.

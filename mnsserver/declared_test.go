@@ -106,10 +106,11 @@ func TestABadQueueConfigIsRefused(t *testing.T) {
 		"hyphens":                 {Name: "a b"},
 		"negative":                {Name: "q", MaxReceiveCount: -1},
 		"its own":                 {Name: "q", MaxReceiveCount: 1, DeadLetterQueue: "q"},
+		"by way of others":        {Name: "q", MaxReceiveCount: 1, DeadLetterQueue: "last"},
 		"not one of the queues":   {Name: "q", MaxReceiveCount: 1, DeadLetterQueue: "typo"},
 		"needs a MaxReceiveCount": {Name: "q", DeadLetterQueue: "other"},
 	} {
-		_, err := mnsserver.New(mnsserver.Config{Unsigned: true, Queues: []mnsserver.QueueConfig{{Name: "other"}, q}})
+		_, err := mnsserver.New(mnsserver.Config{Unsigned: true, Queues: []mnsserver.QueueConfig{{Name: "other"}, q, {Name: "last", MaxReceiveCount: 1, DeadLetterQueue: "q"}}})
 		if !errors.Is(err, leaseq.ErrInvalidArgument) || !strings.Contains(err.Error(), "queue 2") || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%+v gives %v", q, err)
 		}

@@ -17,6 +17,7 @@ import (
 // returns an error, which ServeHTTP turns into the reply.
 type exchange struct {
 	server           *Server
+	caller           *user // nil if it has full access
 	hold             hold
 	w                http.ResponseWriter
 	r                *http.Request
@@ -56,9 +57,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *Server) handle(x *exchange) error {
-	caller, err := s.authenticate(x.r)
-	if err != nil {
+func (s *Server) handle(x *exchange) (err error) {
+	if x.caller, err = s.authenticate(x.r); err != nil {
 		return err
 	}
 	if x.query, err = parseQuery(x.r.URL.RawQuery); err != nil {
@@ -78,7 +78,7 @@ func (s *Server) handle(x *exchange) error {
 	}
 	op, err := x.operation()
 	if err == nil {
-		err = s.authorize(caller, op, x)
+		err = s.authorize(op, x)
 	}
 	if err != nil {
 		return err

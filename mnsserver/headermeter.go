@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
 	"net"
 	"net/http"
 )
@@ -13,8 +16,6 @@ const (
 	headerByteCost = 2
 	headerLineCost = 160
 	freeHeaderCost = 8 << 10 // far above an SDK's header, and a browser's with few cookies
-
-	headerHolder = "/" // in place of a queue's name, so that headers leave room for bodies
 )
 
 // A meteredListener charges its connections' large headers to the budget. Package http
@@ -34,7 +35,7 @@ func (l meteredListener) Accept() (net.Conn, error) {
 		return metered, nil
 	}
 	metered.Conn = tls.Server(conn, l.server.cfg.TLS)
-	return meteredTLSConn{metered}, nil
+	return meteredTLSConn{metered, l.server.cfg.Logger}, nil
 }
 
 // A meteredConn needs no lock. Package http reads in a second goroutine only while a handler runs, and no field changes then.
@@ -77,9 +78,23 @@ func (c *meteredConn) CloseWrite() error {
 	return nil
 }
 
-// A meteredTLSConn makes package http set each request's TLS field.
-type meteredTLSConn struct{ *meteredConn }
+// A meteredTLSConn does what package http does for a plain [tls.Conn].
+type meteredTLSConn struct {
+	*meteredConn
+	logger *slog.Logger
+}
 
+// ConnectionState is called once, before the first read. After a failed handshake, that read fails too.
 func (c meteredTLSConn) ConnectionState() tls.ConnectionState {
-	return c.Conn.(*tls.Conn).ConnectionState()
+	secure := c.Conn.(*tls.Conn)
+	ctx, cancel := context.WithTimeout(context.Background(), headerTimeout)
+	defer cancel()
+	var notTLS tls.RecordHeaderError
+	switch err := secure.HandshakeContext(ctx); {
+	case errors.As(err, &notTLS) && notTLS.Conn != nil:
+		_, _ = io.WriteString(notTLS.Conn, "HTTP/1.0 400 Bad Request\r\n\r\nThis server speaks HTTPS.\n")
+	case err != nil && !errors.Is(err, io.EOF):
+		c.logger.Warn("a TLS handshake failed", "client", secure.RemoteAddr(), "error", err)
+	}
+	return secure.ConnectionState()
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,6 +14,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/durable"
 	"github.com/leaseq/leaseq/mnsserver"
 )
 
@@ -123,6 +128,47 @@ func TestManyLargeRequestsWaitTheirTurnAndAllSucceed(t *testing.T) {
 				equal(t, "a send", f.serve(r).Code, 201)
 				equal(t, "a peek", f.do("GET "+messages+"?numOfMessages=16&peekonly=true", "").Code, 200)
 			})
+		}
+		clients.Wait()
+	})
+}
+
+// diskStore keeps its queues in files, so that reading their bodies takes memory.
+type diskStore struct {
+	mnsserver.TopicStore
+	dir string
+}
+
+func (s diskStore) Open(name string, cfg leaseq.Config) (*leaseq.Queue[string], error) {
+	return durable.Open(filepath.Join(s.dir, name+".db"), codec.String(), cfg)
+}
+
+func TestManyLongPollsThatWakeTogetherOnDiskAreAllAnswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, mnsserver.Config{Store: diskStore{mnsserver.MemoryStore, t.TempDir()}})
+		check(t, f.q.Pause(t.Context()))
+		var clients sync.WaitGroup
+		for range 300 {
+			f.do("POST "+messages, element("Messages", strings.Repeat(message("m"), 16))).is(201)
+			clients.Go(func() {
+				equal(t, "a batch", len(f.do("GET "+messages+"?numOfMessages=16&waitseconds=30", "").fields("MessageId")), 16)
+			})
+		}
+		synctest.Wait()
+		check(t, f.q.Resume(t.Context()))
+		clients.Wait()
+	})
+}
+
+func TestManyLargePublishesWaitTheirTurnAndAllSucceed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := startWithTopic(t, mnsserver.Config{})
+		for i := range 100 {
+			f.subscribe(strconv.Itoa(i), queueEndpoint, element("FilterTag", strconv.Itoa(i/10))).is(201)
+		}
+		var clients sync.WaitGroup
+		for range 60 {
+			clients.Go(func() { equal(t, "a publish", f.publish(largeBody[:60_000], element("MessageTag", "1")).Code, 201) })
 		}
 		clients.Wait()
 	})

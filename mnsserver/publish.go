@@ -72,16 +72,21 @@ func checkPublication(m *mns.Outgoing, sizeLimit int) (attributes map[string]str
 
 // pack makes the parcels. It fails if any could not be delivered, so that the publisher knows, and nobody gets the message.
 func (s *Server) pack(x *exchange, t *topic, n mns.Notification, m *mns.Outgoing, attributes map[string]string) (parcels []parcel, err error) {
-	const envelopeBytes, mostEscaped = 2048, 5
-	if err := x.reserve(max(x.hold.bytes, min(len(t.Subscriptions)*(envelopeBytes+mostEscaped*len(n.Message)), budgetBytes/4))); err != nil {
+	var matching []*subscription
+	envelopes := 0
+	for i, sub := range t.Subscriptions {
+		if sub.FilterTag == "" || sub.FilterTag == n.MessageTag {
+			matching = append(matching, &t.Subscriptions[i])
+			if sub.Format != mns.FormatSimplified { // which shares the body
+				envelopes += 1024 + 2*len(n.Message)
+			}
+		}
+	}
+	if err := x.reserve(max(x.hold.bytes, min(envelopes, mostGrowth))); err != nil {
 		return nil, err
 	}
 	text := 0
-	for i := range t.Subscriptions {
-		sub := &t.Subscriptions[i]
-		if sub.FilterTag != "" && sub.FilterTag != n.MessageTag {
-			continue
-		}
+	for _, sub := range matching {
 		if sub.backlog.queue == nil {
 			return nil, errUnavailable("subscription", sub.Name)
 		}
@@ -133,13 +138,12 @@ func (s *Server) addressToQueue(p *parcel, queueName, groupID string) (err error
 	if p.group, err = s.registry.declared[queueName].group(groupID); err != nil {
 		return err
 	}
-	h, unreachable := s.registry.get(queueName)
-	if unreachable != nil {
-		return nil // the backlog keeps the parcel until the queue is there
+	limit := mns.MessageSizeRange.Max // if the queue is missing, the backlog keeps the parcel until it is there
+	if h, err := s.registry.get(queueName); err == nil {
+		p.queue, limit = h.queue, h.Attributes.MaximumMessageSize
 	}
-	if p.queue = h.queue; len(p.body) > h.Attributes.MaximumMessageSize {
-		return mns.Errorf(mns.InvalidArgument, "in the format %s of subscription %q the message has %d bytes, and queue %q takes at most %d",
-			p.to.Format, p.to.Name, len(p.body), queueName, h.Attributes.MaximumMessageSize)
+	if len(p.body) > limit {
+		return mns.Errorf(mns.InvalidArgument, "in the format %s of subscription %q the message has %d bytes, and its queue takes at most %d", p.to.Format, p.to.Name, len(p.body), limit)
 	}
 	return nil
 }
@@ -161,7 +165,7 @@ func (s *Server) storeAll(ctx context.Context, parcels []parcel) error {
 // store puts a parcel straight into its queue if it can, and otherwise into the backlog. It never lets one overtake another of its group.
 func (s *Server) store(ctx context.Context, p *parcel) error {
 	options := []leaseq.SendOption{leaseq.WithAttributes(p.attributes), leaseq.WithGroup(p.group), leaseq.FailIfFull()}
-	if p.queue != nil && (p.group == "" || p.to.backlog.waiting() == 0) {
+	if waiting, paused := p.to.backlog.waiting(); p.queue != nil && !paused && (p.group == "" || waiting == 0) {
 		if _, err := p.queue.Send(ctx, p.body, options...); err == nil {
 			return nil
 		}

@@ -3,6 +3,7 @@ package mnsserver_test
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -81,15 +82,15 @@ func TestAQueueThatIsFullOrMissingForHoursGetsEveryMessageAndDelaysNoOther(t *te
 			f.subscribe(name, "acs:mns:r:1:queues/"+name, simplified).is(201)
 		}
 		for i := range 20 {
-			f.publish(strconv.Itoa(i)).is(201)
+			f.publish(largeBody[:1000*i]).is(201)
 		}
 		equal(t, "in the free queue", free.Stats().Active, 20)
-		time.Sleep(3 * time.Hour)
+		time.Sleep(2 * time.Hour)
 		equal(t, "the count", f.do("GET /topics/t", "").field("MessageCount"), "39")
 		late, err := f.CreateQueue("missing", mnsserver.Attributes{})
 		check(t, err)
-		time.Sleep(5 * time.Minute)
-		equal(t, "the deliveries", fmt.Sprint(len(drain(t, f.q)), len(drain(t, late))), "20 20")
+		time.Sleep(time.Second)
+		equal(t, "the deliveries", fmt.Sprint(len(strings.Join(drain(t, f.q), "")), len(strings.Join(drain(t, late), ""))), "190000 190000")
 	})
 }
 
@@ -122,6 +123,8 @@ func TestBacklogsCountTowardsTheLimitOnStoredBytes(t *testing.T) {
 	f.publish(largeBody).fails(429, "TooManyRequests")
 	f.do("DELETE "+subscriptions+"/a", "").is(204)
 	f.publish(largeBody).is(201)
+	f.subscribe("xml", "acs:mns:r:1:queues/missing").is(201)
+	f.publish(largeBody).fails(400, "InvalidArgument") // no queue could take it in an envelope
 }
 
 func TestPublishesGoOnWhileOtherSubscriptionsComeAndGo(t *testing.T) {

@@ -122,16 +122,19 @@ func TestAFailingPushIsRetriedByItsStrategyAndFollowsNoRedirect(t *testing.T) {
 }
 
 func TestAnEndpointThatHangsHoldsUpNoOther(t *testing.T) {
-	arrived := make(chan struct{})
+	arrived := make(chan int64)
 	f := startWithTopic(t, mnsserver.Config{})
-	f.subscribe("stuck", endpoint(t, func(http.ResponseWriter, *http.Request) { <-t.Context().Done() })).is(201)
-	f.subscribe("well", endpoint(t, func(http.ResponseWriter, *http.Request) { arrived <- struct{}{} })).is(201)
-	for range 40 {
-		f.publish("m").is(201)
-		<-arrived
+	stuck := endpoint(t, func(http.ResponseWriter, *http.Request) { <-t.Context().Done() })
+	for i := range 60 { // enough to take every shared slot
+		f.subscribe(fmt.Sprint(i), stuck).is(201)
+	}
+	f.subscribe("well", endpoint(t, func(_ http.ResponseWriter, r *http.Request) { arrived <- r.ContentLength }), simplified).is(201)
+	for range 10 {
+		f.publish(largeBody).is(201)
+		equal(t, "the size", <-arrived, int64(len(largeBody)))
 	}
 	f.do("DELETE "+subscriptions+"/well", "").is(204)
-	equal(t, "what waits", f.do("GET /topics/t", "").field("MessageCount"), "40")
+	equal(t, "what waits", f.do("GET /topics/t", "").field("MessageCount"), "600")
 }
 
 func TestOnlyAllowedHostsCanBeSubscribed(t *testing.T) {

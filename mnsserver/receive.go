@@ -46,9 +46,10 @@ func (s *Server) receiveMessages(x *exchange, h *servedQueue) error {
 	waited := errors.Is(err, leaseq.ErrEmpty) && wait > 0
 	if waited {
 		// A poll holds nothing while it waits. Once it has leases it cannot be refused, since the queue will read the bodies.
+		// It takes all that it may need in one step, or polls that each held a part could wait for each other for ever.
 		x.unreserve()
 		deliveries, err = s.longPoll(ctx, h, n, wait, leaseq.NotifyLeased(func(leaseq.ID) {
-			_ = x.reserveWithin(context.WithoutCancel(ctx), x.hold.bytes+h.fetchMemory(), math.MaxInt64)
+			_ = x.reserveWithin(context.WithoutCancel(ctx), n*h.fetchMemory(), math.MaxInt64)
 		}))
 	}
 	switch {
@@ -212,7 +213,7 @@ func (x *exchange) replyMessages(messages []mns.Message) error {
 	for i := range messages {
 		size += messages[i].MaxEncodedSize()
 	}
-	if err := x.reserve(max(x.hold.bytes, 2*size)); err != nil { // the text itself counts too: it may be deleted meanwhile
+	if err := x.reserve(2 * size); err != nil { // the text itself counts too: it may be deleted meanwhile
 		return err
 	}
 	if x.replySize = size; x.query.get(mns.ParamNumOfMessages).present {

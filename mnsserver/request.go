@@ -38,9 +38,11 @@ func (x *exchange) readBody() error {
 		if err := x.reserve(mns.RequestMemory(size)); err != nil {
 			return err
 		}
-		for x.body = slices.Grow(x.body, size+1-len(x.body)); len(x.body) <= size; { // one byte more shows that there is more
+		x.body = slices.Grow(x.body, size+1-len(x.body)) // one byte more shows that there is more
+		for len(x.body) <= size {
 			n, err := x.r.Body.Read(x.body[len(x.body) : size+1])
-			if x.body = x.body[:len(x.body)+n]; err == io.EOF && len(x.body) <= size {
+			x.body = x.body[:len(x.body)+n]
+			if err == io.EOF && len(x.body) <= size {
 				return mns.CheckContentMD5(x.r.Header.Get("Content-Md5"), x.body)
 			} else if err != nil && err != io.EOF {
 				return mns.Errorf(mns.InvalidArgument, "the request's body could not be read: %v", err)

@@ -49,7 +49,7 @@ func New(cfg Config) (*Server, error) {
 	if err := s.registry.createDeclared(); err != nil {
 		return nil, errors.Join(err, s.registry.close())
 	}
-	s.courier = newCourier(s.registry, pushHosts)
+	s.courier = newCourier(s.registry, &s.budget, pushHosts)
 	s.topics = openTopics(s.registry, s.courier, records, backlogs)
 	s.loadAccount(records)
 	s.stored.bound.Store(s.MemoryUse())

@@ -75,6 +75,9 @@ func (s *Server) subscribe(x *exchange, t *topic) error {
 	if err := cmp.Or(mns.CheckSubscriptionName(x.subscriptionName), err); err != nil {
 		return err
 	}
+	if queueName, toQueue := settings.queueName(); toQueue && s.isDeniedSending(x, queueName) {
+		return mns.Errorf(mns.AccessDenied, "the key's policies deny mns:SendMessage on the endpoint's queue")
+	}
 	if err := s.checkEndpoint(x.r.Context(), t, &settings); err != nil { // before the lock, since it may look up a host
 		return mns.Errorf(mns.EndpointInvalid, "the endpoint %.200q is refused: %.500v", settings.Endpoint, err)
 	}
@@ -90,12 +93,13 @@ func (s *Server) subscribe(x *exchange, t *topic) error {
 			return mns.Errorf(mns.SubscriptionNumExceededLimit, "the topic has %d subscriptions and the server %d; the limits are %d and %d",
 				len(t.Subscriptions), len(s.topics.backlogs), mns.MaxSubscriptions, s.cfg.MaxQueues)
 		}
-		b, err := s.topics.createBacklog(backlogName(t.name, x.subscriptionName))
-		if err != nil {
+		now := s.registry.now()
+		sub := subscription{Name: x.subscriptionName, subscriptionSettings: settings, ServerURL: x.baseURL(), times: times{now, now}}
+		if sub.backlog, err = s.topics.createBacklog(t.name, &sub); err != nil {
 			return err
 		}
-		now := s.registry.now()
-		t.Subscriptions, isNew = slices.Insert(t.Subscriptions, i, subscription{x.subscriptionName, settings, x.baseURL(), times{now, now}, b}), true
+		t.Subscriptions = slices.Insert(t.Subscriptions, i, sub)
+		isNew = true
 		return s.topics.put(t) // if this fails, the record may have been saved all the same, so the backlog stays
 	})
 	return x.created(isNew, err)

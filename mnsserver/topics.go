@@ -67,7 +67,8 @@ func (s *Server) listTopics(x *exchange) error {
 func (t *topic) describe() *mns.Topic {
 	waiting := 0
 	for _, sub := range t.Subscriptions {
-		waiting += sub.backlog.waiting()
+		n, _ := sub.backlog.waiting()
+		waiting += n
 	}
 	return &mns.Topic{
 		TopicName: t.name, CreateTime: t.CreateTime.Unix(), LastModifyTime: t.LastModifyTime.Unix(),

@@ -101,8 +101,7 @@ func openTopics(r *registry, c *courier, records map[string][]byte, backlogs []Q
 		t := s.topics[topicName]
 		switch i, subscribed := t.find(name); {
 		case subscribed:
-			t.Subscriptions[i].backlog = s.reopenBacklog(info)
-			s.backlogs[info.Name] = t.Subscriptions[i].backlog
+			s.reopenBacklog(t.name, &t.Subscriptions[i], info.Err)
 		case t.unavailable:
 			s.backlogs[info.Name] = &backlog{}
 		default:
@@ -114,9 +113,7 @@ func openTopics(r *registry, c *courier, records map[string][]byte, backlogs []Q
 	for _, t := range s.topics {
 		for i := range t.Subscriptions {
 			if sub := &t.Subscriptions[i]; sub.backlog == nil {
-				name := backlogName(t.name, sub.Name)
-				sub.backlog = s.reopenBacklog(QueueInfo{Name: name, Err: errors.New("it is missing")})
-				s.backlogs[name] = sub.backlog
+				s.reopenBacklog(t.name, sub, errors.New("it is missing"))
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/leaseq/leaseq/internal/mns"
 	"github.com/leaseq/leaseq/internal/ram"
@@ -46,6 +47,9 @@ func readUsers(given []User, account ram.Account, keys map[string]string) (map[s
 func readUser(given User, account ram.Account) (*user, error) {
 	if given.ID == "" || given.Secret == "" {
 		return nil, errors.New("it needs an ID and a secret")
+	}
+	if strings.HasPrefix(given.ID, "STS.") && given.Token == "" {
+		return nil, errors.New("its ID is that of a temporary key, so it needs a token")
 	}
 	u := &user{token: given.Token}
 	for i, text := range given.Policies {

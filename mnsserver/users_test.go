@@ -70,7 +70,7 @@ func TestEachOperationAgainstAllowDenyAndNoStatement(t *testing.T) {
 		expect(false)
 		expect(true, full)
 		expect(strings.HasPrefix(op.action, "Get") || strings.HasPrefix(op.action, "List"), readOnly)
-		expect(false, policy("Allow", op.action, path+"2"))
+		expect(false, policy("Allow", op.action, "/queues/other"))
 		for _, named := range operations {
 			covers := op.action == named.action || op.action == "Batch"+named.action
 			expect(covers, policy("Allow", named.action, path))
@@ -102,5 +102,12 @@ func TestATemporaryKeyNeedsItsTokenAndTheAccountsKeyNoPolicy(t *testing.T) {
 	f.signedBy("id", "DELETE /queues/q", "").is(204)
 	if _, err := mnsserver.New(mnsserver.Config{Keys: keys, Users: []mnsserver.User{{ID: "id", Secret: "s"}}}); err == nil {
 		t.Error("a user has taken the account's ID")
+	}
+}
+
+func TestASubscriptionDoesNotGetAroundADenyOnItsQueue(t *testing.T) {
+	for _, name := range []string{"q", "missing"} {
+		body := element("Subscription", element("Endpoint", "acs:mns:r:1:queues/"+name))
+		asUser(t, "PUT "+subscriptions+"/s", body, "AliyunMNSFullAccess", policy("Deny", "*", "/queues*")).fails(403, "AccessDenied")
 	}
 }

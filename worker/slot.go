@@ -168,6 +168,7 @@ func (p *pool[T]) finish(ctx context.Context, s *slot[T], r result) bool {
 
 // resume makes the slot a receiver again, and reports whether it is needed as one.
 func (p *pool[T]) resume(s *slot[T]) bool {
+	s.delivery = leaseq.Delivery[T]{} // an idle slot must not keep a body in memory
 	s.mu.Lock()
 	s.phase, s.leases = idle, s.leases[:0]
 	s.mu.Unlock()

@@ -45,7 +45,7 @@ func TestAPublishedMessageReachesEachSubscriptionThroughAKill(t *testing.T) {
 	}
 	before := p.expect(http.StatusOK, "GET "+topic+"/subscriptions/a", "")
 	p.expect(http.StatusCreated, "POST "+topic+"/messages", messageXML("news"))
-	for retrying := 0; retrying < 2; { // a delivery in flight would have to wait for its lease
+	for retrying := 0; retrying == 0; { // a delivery in flight would have to wait for its lease
 		retrying = strings.Count(p.expect(http.StatusOK, "GET /metrics", ""), `state="retrying"} 1`)
 	}
 	p.kill()

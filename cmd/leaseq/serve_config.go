@@ -1,10 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
+	"unicode/utf8"
 
+	"github.com/leaseq/leaseq"
 	"github.com/leaseq/leaseq/internal/strictjson"
 	"github.com/leaseq/leaseq/mnsserver"
 )
@@ -49,7 +53,7 @@ func readConfigFile(path string) (cfg mnsserver.Config, err error) {
 	for _, u := range file.Users {
 		user := mnsserver.User{ID: u.ID, Secret: u.Secret, Token: u.Token}
 		for _, raw := range u.Policies {
-			policy := string(raw)
+			policy := inPlace(text, raw)
 			_ = json.Unmarshal(raw, &policy) // which changes it only if it is a string
 			user.Policies = append(user.Policies, policy)
 		}
@@ -58,7 +62,17 @@ func readConfigFile(path string) (cfg mnsserver.Config, err error) {
 	cfg.Unsigned = len(cfg.Users) == 0
 	trial, err := mnsserver.New(cfg) // to find a mistake before a data directory is opened
 	if err != nil {
-		return cfg, fmt.Errorf("%s: %w", path, err)
+		return cfg, fmt.Errorf("%s: %s", path, goNames.Replace(err.Error()))
 	}
 	return cfg, trial.Close()
+}
+
+// goNames puts an error from package mnsserver in the file's terms.
+var goNames = strings.NewReplacer(leaseq.ErrInvalidArgument.Error()+": ", "", "mnsserver.Config: ", "",
+	"DeadLetterQueue", "deadLetterQueue", "MaxReceiveCount", "maxReceiveCount", "AllowPush", "allowPush", "URL must", "url must", "Region and Account", "region and account")
+
+// inPlace returns a part of a file after enough white space to keep its lines and columns, for the sake of errors.
+func inPlace(file, part []byte) string {
+	before, _, _ := bytes.Cut(bytes.TrimPrefix(file, []byte("\uFEFF")), part)
+	return strings.Repeat("\n", bytes.Count(before, []byte("\n"))) + strings.Repeat(" ", utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])) + string(part)
 }

@@ -36,6 +36,7 @@ func TestAUserFromTheConfigFileDoesWhatItsPolicyAllowsOverTLS(t *testing.T) {
 	p := startServe(t, "--queue", "jobs", "--config", fileWith(t, producerConfig),
 		"--tls-cert", pemFile("CERTIFICATE", other.Certificate().Raw), "--tls-key", pemFile("PRIVATE KEY", key))
 
+	(&serverProcess{t: t, url: strings.Replace(p.url, "https", "http", 1)}).expect(http.StatusBadRequest, "GET /queues", "")
 	client, err := mnsclient.New(mnsclient.Config{Endpoint: p.url, AccessKeyID: "producer", AccessKeySecret: "s3cret", HTTPClient: other.Client()})
 	must(t, err)
 	q := mnsclient.NewQueue(client, "jobs", codec.String())
@@ -68,12 +69,15 @@ func TestAMistakeInTheConfigFileGivesItsPlaceAndCause(t *testing.T) {
 		"{\n \"users\": [],\n}": "line 3, column 1: invalid character",
 		"{\"users\": [\n {\"id\": \"a\", \"secrett\": \"s3cret\"}]}":                `line 2, column 14: the field "secrett" is unknown`,
 		`{"users": [{"id": "a", "secret": 53}]}`:                                    `"users.secret" cannot be a JSON number`,
-		`{"allowPush": ["http://localhost"]}`:                                       `AllowPush: "http://localhost" is not`,
-		`{"queues": [{"name": "a", "maxReceiveCount": 1, "deadLetterQueue": "b"}]}`: `queue 1 \("a"\): its DeadLetterQueue "b"`,
-		`{"users": [], "Users": []}`:                                                `"Users" is repeated`,
-		`{"users": [{"id": "a"}]}`:                                                  `user 1 \("a"\): it needs an ID and a secret`,
-		strings.Replace(producerConfig, "Bool", "Null", 1):                          `user 1 \("producer"\): policy 2: statement 1: its condition "Null"`,
-		strings.Replace(producerConfig, "ReadOnly", "Read", 1):                      "policy 1: .* neither JSON nor one of",
+		`{"allowPush": ["http://localhost"]}`:                                       `allowPush: "http://localhost" is not`,
+		`{"queues": [{"name": "a", "maxReceiveCount": 1, "deadLetterQueue": "b"}]}`: `queue 1 \("a"\): its deadLetterQueue "b"`,
+		"{\"users\": [{\"id\": \"a\"}],\n\"queues\": [{\"id\": 1}, {\"id\": 2}]}":   `line 2, column 13: the field "id" is unknown`,
+		strings.Replace(producerConfig, "Effect", "Principal", 1):                   `policy 2: line 2, column 3: the field "Principal" is unknown`,
+		`[]`:                         "the top level cannot be a JSON array",
+		`{"users": [], "Users": []}`: `"Users" is repeated`,
+		`{"users": [{"id": "a"}]}`:   `user 1 \("a"\): it needs an ID and a secret`,
+		strings.Replace(producerConfig, "Bool", "Null", 1):     `user 1 \("producer"\): policy 2: statement 1: its condition "Null"`,
+		strings.Replace(producerConfig, "ReadOnly", "Read", 1): "policy 1: .* neither JSON nor one of",
 	} {
 		if output := (operator{t, nil}).expect(1, []string{"serve", "--addr", "127.0.0.1:0", "--config", fileWith(t, text)}, "file: .*"+want); strings.Contains(output, "s3cret") {
 			t.Error(output)

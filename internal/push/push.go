@@ -17,14 +17,13 @@ import (
 
 const (
 	timeout       = 5 * time.Second // the service's
-	maxInFlight   = 512             // over all endpoints, since each has a connection
+	maxIdle       = 128             // connections
 	maxReplyBytes = 16 << 10        // of the header, and of the body
 )
 
 // A Pusher is safe for concurrent use.
 type Pusher struct {
 	transport *http.Transport // used without a Client, so no redirect is followed
-	inFlight  chan struct{}
 }
 
 // New returns a Pusher that connects only to those hosts, and never through a proxy.
@@ -32,9 +31,8 @@ func New(allowed Hosts) *Pusher {
 	return &Pusher{
 		&http.Transport{
 			DialContext: allowed.dial, TLSHandshakeTimeout: timeout, DisableCompression: true, MaxResponseHeaderBytes: maxReplyBytes,
-			MaxIdleConns: maxInFlight, MaxIdleConnsPerHost: maxInFlight, IdleConnTimeout: 30 * time.Second,
+			MaxIdleConns: maxIdle, MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: 30 * time.Second,
 		},
-		make(chan struct{}, maxInFlight),
 	}
 }
 
@@ -66,12 +64,6 @@ type Request struct {
 
 // Post returns nil if the endpoint answers with a 2xx in time. Its errors do not quote the URL, whose query may have a secret.
 func (p *Pusher) Post(ctx context.Context, push Request) error {
-	select {
-	case p.inFlight <- struct{}{}:
-		defer func() { <-p.inFlight }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 	r, err := newRequest(push)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -43,11 +44,12 @@ type statementText struct {
 type list []string
 
 func (l *list) UnmarshalJSON(text []byte) error {
+	array := text
 	if text[0] != '[' {
-		text = slices.Concat([]byte("["), text, []byte("]"))
+		array = slices.Concat([]byte("["), text, []byte("]"))
 	}
-	if json.Unmarshal(text, (*[]string)(l)) != nil || len(*l) == 0 || slices.Contains(*l, "") {
-		return fmt.Errorf("%.80s must be a string or a list of strings, and not empty", text)
+	if json.Unmarshal(array, (*[]string)(l)) != nil || len(*l) == 0 || slices.Contains(*l, "") {
+		return fmt.Errorf("the value %.80s must be a string in quotes or a list of them, and not empty", text)
 	}
 	return nil
 }
@@ -103,7 +105,7 @@ func (s *statement) read(t *statementText, a Account) error {
 // isAction catches a misspelling, which would make a Deny do nothing. It accepts any action of another service.
 func isAction(pattern string) bool {
 	service, _, hasService := strings.Cut(pattern, ":")
-	return hasService && service != "mns" && service != "" && !strings.Contains(service, " ") ||
+	return hasService && !matches(service, "mns") && service != "" && !strings.Contains(service, " ") ||
 		slices.ContainsFunc(mnsActions, func(action string) bool { return matches(pattern, "mns:"+action) })
 }
 
@@ -112,16 +114,49 @@ func (a Account) checkResource(pattern string) error {
 	switch {
 	case !matches(fields[0], "acs") || len(fields) < 5 && !strings.Contains(pattern, "*"):
 		return errors.New("must be * or have the form acs:mns:REGION:ACCOUNT:/PATH")
-	case len(fields) < 3 || !matches(fields[1], "mns"):
+	case len(fields) < 3 || !matches(strings.ToLower(fields[1]), "mns"):
 		return nil
-	case a.Region == "" && len(fields) > 3 && !matches(fields[2], ""):
+	case !matches(fields[1], "mns"):
+		return errors.New("must have mns in lower case")
+	case a.Region == "" && !isWild(fields[2]):
 		return errors.New("names a region; write * there, or set the server's region")
-	case a.ID == "" && len(fields) > 4 && !matches(fields[3], ""):
+	case a.ID == "" && len(fields) > 3 && !isWild(fields[3]):
 		return errors.New("names an account; write * there, or set the server's account")
 	case len(fields) == 5 && !strings.HasPrefix(fields[4], "/") && !strings.HasPrefix(fields[4], "*"):
 		return errors.New("needs a slash at the start of its path")
+	case len(fields) == 5 && !couldMatchAPath(fields[4]):
+		return errors.New("matches the path of no operation")
 	}
 	return nil
+}
+
+// isWild reports whether a field is empty or begins with a star, which may cross into the next fields.
+func isWild(field string) bool { return field == "" || field[0] == '*' }
+
+// pathShapes are the paths of the operations, with N for a name.
+var pathShapes = []string{
+	"/", "/queues", "/queues/N", "/queues/N/messages", "/commonbuy/openservice",
+	"/topics", "/topics/N", "/topics/N/messages", "/topics/N/subscriptions", "/topics/N/subscriptions/N",
+}
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9?-]+$`)
+
+// couldMatchAPath catches a misspelling before the first star.
+func couldMatchAPath(pattern string) bool {
+	start, _, hasStar := strings.Cut(pattern, "*")
+	if hasStar {
+		start += "*"
+	}
+	given := strings.Split(start, "/")
+	return slices.ContainsFunc(pathShapes, func(shape string) bool {
+		parts := strings.Split(shape, "/")
+		if hasStar && len(parts) > len(given) {
+			parts = parts[:len(given)]
+		}
+		return slices.EqualFunc(given, parts, func(given, part string) bool {
+			return part == "N" && namePattern.MatchString(strings.ReplaceAll(given, "*", "?")) || part != "N" && matches(given, part)
+		})
+	})
 }
 
 func (s *statement) readConditions(conditions map[string]map[string]list) error {

@@ -29,16 +29,15 @@ type Request struct {
 }
 
 // Allows reports whether some statement allows r, and none denies it.
-func (p Policy) Allows(r Request) (allowed bool) {
-	for _, s := range p {
-		if (r.OverTLS && s.overTLS || !r.OverTLS && s.overPlain) && s.actions.takes(r.Actions...) && s.resources.takes(r.Resource) {
-			if s.denies {
-				return false
-			}
-			allowed = true
-		}
-	}
-	return allowed
+func (p Policy) Allows(r Request) bool { return p.has(false, &r) && !p.Denies(r) }
+
+// Denies reports whether some statement denies r.
+func (p Policy) Denies(r Request) bool { return p.has(true, &r) }
+
+func (p Policy) has(denial bool, r *Request) bool {
+	return slices.ContainsFunc(p, func(s statement) bool {
+		return s.denies == denial && (r.OverTLS && s.overTLS || !r.OverTLS && s.overPlain) && s.actions.takes(r.Actions...) && s.resources.takes(r.Resource)
+	})
 }
 
 func (m matcher) takes(texts ...string) bool {

@@ -39,6 +39,12 @@ func TestWhatWouldNotBeEnforcedIsRefused(t *testing.T) {
 		allow + `"Resource": "acs:mns:cn-hangzhou:*:/queues/a"`:                             "names a region",
 		allow + `"Resource": "acs:mns:*:123:/queues/a"`:                                     "names an account",
 		`"Effect": "Deny", "Action": "mns:DeleteQeue", "Resource": "*"`:                     "no action of MNS",
+		allow + `"Resource": "acs:mns:*:*:/queue/jobs"`:                                     "no operation",
+		allow + `"Resource": "acs:mns:*:*:/queues/jobs/"`:                                   "no operation",
+		allow + `"Resource": "acs:mns:*:*:/queues/a_b*"`:                                    "no operation",
+		allow + `"Resource": "acs:MNS:*:*:/queues/a"`:                                       "lower case",
+		allow + `"Resource": "acs:mns:*:123*"`:                                              "names an account",
+		`"Effect": "Deny", "Action": "*:DeleteQeue", "Resource": "*"`:                       "no action of MNS",
 		`"Effect": "Deny", "Action": "DeleteQueue", "Resource": "*"`:                        "no action of MNS",
 		`"Effect": "deny", "Action": "*", "Resource": "*"`:                                  "statement 1: its Effect",
 	} {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -28,26 +29,39 @@ func Decode[V any](text []byte, into *V) error {
 		return at(offset, "the field %q is repeated", repeated)
 	}
 
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
 	var wrongType *json.UnmarshalTypeError
-	switch err := decoder.Decode(into); {
-	case err == nil:
-		return nil
+	unknown, err := decodeKnown(text, into)
+	switch {
 	case errors.As(err, &wrongType):
 		kind, _, _ := strings.Cut(wrongType.Value, " ")
-		return at(wrongType.Offset, "%s cannot be a JSON %s", strconv.Quote(wrongType.Field), kind)
-	default:
-		name, notUnknownField := strconv.Unquote(strings.TrimPrefix(err.Error(), "json: unknown field "))
-		if notUnknownField != nil {
-			return err
+		if wrongType.Field == "" {
+			return at(wrongType.Offset, "the top level cannot be a JSON %s", kind)
 		}
-		return at(names[name], "the field %q is unknown", name)
+		return at(wrongType.Offset, "%q cannot be a JSON %s", wrongType.Field, kind)
+	case unknown == "":
+		return err
 	}
+	// Package json reports the first unknown field, but not where it is. It is the last use of that name at which a new name would be reported.
+	for _, offset := range slices.Backward(names[unknown]) {
+		if found, _ := decodeKnown(slices.Concat(text[:offset], []byte("?"), text[offset:]), new(V)); found == "?"+unknown {
+			return at(offset, "the field %q is unknown", unknown)
+		}
+	}
+	return err
 }
 
-// nameOffsets has the place of the first use of each field's name. Package json does not say where an unknown one is.
-type nameOffsets map[string]int64
+func decodeKnown[V any](text []byte, into *V) (unknownField string, _ error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if err != nil {
+		unknownField, _ = strconv.Unquote(strings.TrimPrefix(err.Error(), "json: unknown field "))
+	}
+	return unknownField, err
+}
+
+// nameOffsets has the places of each field's name.
+type nameOffsets map[string][]int64
 
 // collect reads one valid value, and stops at a name that its object has had already, in any case.
 func (n nameOffsets) collect(d *json.Decoder) (repeated string, offset int64) {
@@ -64,9 +78,8 @@ func (n nameOffsets) collect(d *json.Decoder) (repeated string, offset int64) {
 			if seen[strings.ToLower(name)] {
 				return name, start
 			}
-			if seen[strings.ToLower(name)] = true; n[name] == 0 {
-				n[name] = start
-			}
+			seen[strings.ToLower(name)] = true
+			n[name] = append(n[name], start)
 		}
 		if repeated, offset = n.collect(d); offset > 0 {
 			return repeated, offset
