@@ -19,10 +19,15 @@ require (
 )
 
 require (
+	github.com/alitto/pond/v2 v2.7.1
+	github.com/beanstalkd/go-beanstalk v0.2.0
 	github.com/benbjohnson/clock v1.3.5
 	github.com/jackc/pgx/v5 v5.13.0
+	github.com/panjf2000/ants/v2 v2.12.1
 	github.com/riverqueue/river v0.51.2
+	github.com/riverqueue/river/riverdriver v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
+	github.com/riverqueue/river/riverdriver/riversqlite v0.51.2
 	github.com/leaseq/leaseq v0.0.0-00010101000000-000000000000
 	github.com/sirupsen/logrus v1.9.0
 	golang.org/x/sync v0.24.0
@@ -80,7 +85,6 @@ require (
 	github.com/prometheus/client_model v0.6.2 // indirect
 	github.com/prometheus/common v0.70.0 // indirect
 	github.com/prometheus/procfs v0.21.1 // indirect
-	github.com/riverqueue/river/riverdriver v0.51.2 // indirect
 	github.com/riverqueue/river/rivershared v0.51.2 // indirect
 	github.com/riverqueue/river/rivertype v0.51.2 // indirect
 	github.com/tidwall/btree v1.8.2 // indirect

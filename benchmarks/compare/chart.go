@@ -26,6 +26,10 @@ var glyphs = []draw.GlyphStyle{
 	{Shape: draw.PyramidGlyph{}, Color: color.RGBA{0xd5, 0x5e, 0x00, 0xff}},
 	{Shape: draw.SquareGlyph{}, Color: color.Black},
 	{Shape: draw.TriangleGlyph{}, Color: color.Black},
+	{Shape: draw.PlusGlyph{}, Color: color.Black},
+	{Shape: draw.CrossGlyph{}, Color: color.Black},
+	{Shape: draw.RingGlyph{}, Color: color.RGBA{0xd5, 0x5e, 0x00, 0xff}},
+	{Shape: draw.SquareGlyph{}, Color: color.RGBA{0x00, 0x72, 0xb2, 0xff}},
 }
 
 // A chart has a line for each timed workload. On that line, each peer has a glyph at the ratio

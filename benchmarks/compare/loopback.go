@@ -13,25 +13,32 @@ const maxClients = 16
 
 // A loopback is a server on 127.0.0.1 and the plain client that every HTTP peer is called through.
 type loopback struct {
-	server *httptest.Server
+	url    string
+	client *http.Client
+	server *httptest.Server // nil if the server is another process
+}
+
+func dialLoopback(url string) loopback {
+	return loopback{url: url, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: maxClients}}}
 }
 
 func newLoopback(h http.Handler) loopback {
 	server := httptest.NewServer(h)
-	server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = maxClients
-	return loopback{server}
+	l := dialLoopback(server.URL)
+	l.server = server
+	return l
 }
 
 // call returns the reply's body, or an error unless the status is a success.
 func (l loopback) call(method, path, contentType, body string) (string, error) {
-	req, err := http.NewRequest(method, l.server.URL+path, strings.NewReader(body))
+	req, err := http.NewRequest(method, l.url+path, strings.NewReader(body))
 	if err != nil {
 		return "", err
 	}
 	if body != "" {
 		req.Header.Set("Content-Type", contentType)
 	}
-	resp, err := l.server.Client().Do(req)
+	resp, err := l.client.Do(req)
 	if err != nil {
 		return "", err
 	}
@@ -44,7 +51,9 @@ func (l loopback) call(method, path, contentType, body string) (string, error) {
 }
 
 func (l loopback) close() error {
-	l.server.Close()
+	if l.client.CloseIdleConnections(); l.server != nil {
+		l.server.Close()
+	}
 	return nil
 }
 

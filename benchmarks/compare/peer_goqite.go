@@ -46,14 +46,35 @@ var goqiteJobsPeer = &peer{
 	},
 }
 
+var goqiteFileJobsPeer = goqiteFilePeer.variant(func(s setup) (queue, error) {
+	g, err := openGoqite(s, filepath.Join(s.dir, "goqite.db"))
+	return goqiteJobs{g}, err
+})
+
 // goqiteSchema reads the schema from goqite's source, since the package does not export it.
 var goqiteSchema = sync.OnceValues(func() ([]byte, error) {
-	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", goqiteModule).Output()
+	dir, err := moduleDir(goqiteModule)
 	if err != nil {
-		return nil, fmt.Errorf("find goqite's schema (run this program inside benchmarks/): %w", err)
+		return nil, err
 	}
-	return os.ReadFile(filepath.Join(strings.TrimSpace(string(dir)), "schema_sqlite.sql"))
+	return os.ReadFile(filepath.Join(dir, "schema_sqlite.sql"))
 })
+
+func moduleDir(module string) (string, error) {
+	dir, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+	if err != nil {
+		return "", fmt.Errorf("find %s (run this program inside benchmarks/): %w", module, err)
+	}
+	return strings.TrimSpace(string(dir)), nil
+}
+
+func openSQLite(path string) (*sql.DB, error) {
+	db, err := sql.Open("sqlite3", path+"?_journal=WAL&_sync=FULL&_timeout=5000&_stmt_cache_size=32")
+	if err == nil {
+		db.SetMaxOpenConns(1)
+	}
+	return db, err
+}
 
 type goqiteQueue struct {
 	bodies
@@ -66,11 +87,10 @@ func openGoqite(s setup, path string) (*goqiteQueue, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := sql.Open("sqlite3", path+"?_journal=WAL&_sync=FULL&_timeout=5000&_stmt_cache_size=32")
+	db, err := openSQLite(path)
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(1)
 	if _, err := db.Exec(string(schema)); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivermigrate"
 )
@@ -40,28 +41,38 @@ type riverArgs struct {
 
 func (riverArgs) Kind() string { return "compare" }
 
-type riverClient struct {
-	bodies
-	pool   *pgxpool.Pool
+// riverJobs is what River does alike on any database.
+type riverJobs[Tx any] struct {
+	driver riverdriver.Driver[Tx]
 	config river.Config
 	// inserter is an insert-only client. River has no shorter path from a client's inserts to
 	// its own workers: they too hear of a job through the database.
-	inserter *river.Client[pgx.Tx]
+	inserter *river.Client[Tx]
+}
+
+func newRiverJobs[Tx any](driver riverdriver.Driver[Tx], cfg river.Config) (j riverJobs[Tx], _ error) {
+	cfg.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Schema: cfg.Schema, Logger: cfg.Logger})
+	if err != nil {
+		return j, err
+	}
+	if _, err := migrator.Migrate(background, rivermigrate.DirectionUp, nil); err != nil {
+		return j, err
+	}
+	inserter, err := river.NewClient(driver, &cfg)
+	return riverJobs[Tx]{driver, cfg, inserter}, err
+}
+
+type riverClient struct {
+	bodies
+	riverJobs[pgx.Tx]
+	pool *pgxpool.Pool
 }
 
 func connectRiver(cooldown time.Duration) connector {
 	return func(pool *pgxpool.Pool, schema string, b bodies) (client, error) {
-		logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-		migrator, err := rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Schema: schema, Logger: logger})
-		if err != nil {
-			return nil, err
-		}
-		if _, err := migrator.Migrate(background, rivermigrate.DirectionUp, nil); err != nil {
-			return nil, err
-		}
-		c := &riverClient{bodies: b, pool: pool, config: river.Config{Schema: schema, FetchCooldown: cooldown, Logger: logger}}
-		c.inserter, err = river.NewClient(riverpgxv5.New(pool), &c.config)
-		return c, err
+		jobs, err := newRiverJobs(riverpgxv5.New(pool), river.Config{Schema: schema, FetchCooldown: cooldown})
+		return &riverClient{b, jobs, pool}, err
 	}
 }
 
@@ -75,23 +86,25 @@ func (c *riverClient) sendTx(tx pgx.Tx, number int) error {
 	return err
 }
 
-func (c *riverClient) sendInBulk(from, to int) error {
+func (c *riverClient) sendInBulk(from, to int) error { return c.insertMany(&c.bodies, from, to) }
+
+func (c *riverJobs[Tx]) insertMany(b *bodies, from, to int) error {
 	jobs := make([]river.InsertManyParams, to-from)
 	for i := range jobs {
-		jobs[i].Args = riverArgs{c.body(from + i)}
+		jobs[i].Args = riverArgs{b.body(from + i)}
 	}
 	_, err := c.inserter.InsertManyFast(background, jobs)
 	return err
 }
 
-func (c *riverClient) work(ctx context.Context, handlers int, handle func(int) error) error {
+func (c *riverJobs[Tx]) work(ctx context.Context, handlers int, handle func(int) error) error {
 	cfg := c.config
 	cfg.Queues = map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: handlers}}
 	cfg.Workers = river.NewWorkers()
 	river.AddWorker(cfg.Workers, river.WorkFunc(func(_ context.Context, job *river.Job[riverArgs]) error {
 		return handle(numberOf(job.Args.Body))
 	}))
-	working, err := river.NewClient(riverpgxv5.New(c.pool), &cfg)
+	working, err := river.NewClient(c.driver, &cfg)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 var workerPeer = &peer{
 	name: leaseqName,
-	note: "worker.Run on a queue in memory. Like goqite's runner, it is ready to extend the lease of a slow handler and to recover from a panic.",
+	note: "worker.Run on a queue in memory. It leases each message and gives each handler a context. Like goqite's runner, it is ready to extend the lease of a slow handler and to recover from a panic.",
 	open: leaseqPeer.open,
 }
 

@@ -52,12 +52,20 @@ type memoryReporter interface {
 	extraBytes() (int, error)
 }
 
+// A separateServer has its server in another process.
+type separateServer interface {
+	// stopServer returns the CPU time of that process's whole life. From then on, remaining returns the given number.
+	stopServer(remaining int) time.Duration
+}
+
 // The optional interfaces are found by type assertion, so the compiler checks them only here.
 var (
 	_ scheduler      = (*delayingKeyQueue)(nil)
 	_ scheduler      = (*priorityKeyQueue)(nil)
 	_ bulkDelayer    = (*serverQueue)(nil)
 	_ handlerRunner  = goqiteJobs{}
+	_ separateServer = (*serveQueue)(nil)
+	_ separateServer = (*beanstalkdQueue)(nil)
 	_ handlerRunner  = (*postgresQueue)(nil)
 	_ flusher        = (*priorityKeyQueue)(nil)
 	_ flusher        = (*natsQueue)(nil)

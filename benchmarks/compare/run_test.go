@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -22,7 +24,9 @@ func finishEachWorkload(t *testing.T, sections []section, newHarness func(*testi
 			for _, p := range w.peers {
 				t.Run(w.name+"/"+p.name, func(t *testing.T) {
 					figures, err := newHarness(t).runOnce(t.Context(), w, p)
-					if err != nil {
+					if p.name == "beanstalkd" && errors.Is(err, exec.ErrNotFound) && os.Getenv("LEASEQ_REQUIRE_BEANSTALKD") == "" {
+						t.Skip(err)
+					} else if err != nil {
 						t.Fatal(err)
 					}
 					if len(figures) != len(w.rows) {

@@ -1,6 +1,9 @@
 package main
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // A section is one table of the report.
 type section struct {
@@ -50,6 +53,7 @@ var suite = []section{
 	{"In memory", inMemory},
 	{"Running handlers", withHandlers},
 	{"Over loopback HTTP", overHTTP},
+	{"A server in a second process", inASecondProcess},
 	{"Durable, synced before each call returns", onDisk},
 }
 
@@ -78,6 +82,11 @@ var inMemory = []*workload{
 			leaseqPeer.sized(million), channelPeer.sized(million), workqueuePeer.sized(million), priorityqueuePeer.sized(million),
 			mempubsubPeer.sized(128_000), natsPeer.sized(32_000), goqitePeer.sized(8_000),
 		},
+	},
+	{
+		name: "busy", description: "100 goroutines each make one cycle after another, and read the clock once for each.",
+		measure: slowestCycle, rows: []row{{"100 busy goroutines, the slowest cycle", duration}, {"100 busy goroutines, cycles", rate}},
+		peers: []sizedPeer{leaseqPeer.sized(million), channelPeer.sized(million), workqueuePeer.sized(million), priorityqueuePeer.sized(200_000)},
 	},
 	{
 		name: "random", description: "The same as `fill`, with random delays of up to 1 s and 16 priorities. The figure is CPU time.",
@@ -133,6 +142,28 @@ var withHandlers = []*workload{
 		measure: workerThroughput(16), rows: []row{{"Worker, 16 handlers", duration}},
 		peers: []sizedPeer{workerPeer.sized(400_000), goqiteJobsPeer.sized(3_200)},
 	},
+	pipeline(1, "1 handler"), pipeline(16, "16 handlers"), pipeline(256, "256 handlers"),
+}
+
+func pipeline(handlers int, label string) *workload {
+	return &workload{
+		name: fmt.Sprint("send-and-handle-", handlers), description: "One goroutine sends while the worker runs, with " + label + ".",
+		measure: sendAndHandle(handlers), rows: []row{{"Send and handle, " + label, duration}},
+		peers: []sizedPeer{workerPeer.sized(400_000), pondPeer.sized(400_000), antsPeer.sized(400_000)},
+	}
+}
+
+var inASecondProcess = []*workload{
+	served("serve-1", "1 client", 1, false, 9_600), served("serve-16", "16 clients", maxClients, false, 19_200),
+	served("serve-disk-1", "1 client, on disk", 1, true, 1_920), served("serve-disk-16", "16 clients, on disk", maxClients, true, 6_400),
+}
+
+func served(name, label string, clients int, onDisk bool, messages int) *workload {
+	return &workload{
+		name: name, description: "Cycles of three requests each, from " + label + ". The server's CPU time includes its start.",
+		measure: serverCycles(clients), rows: []row{{"Served cycles, " + label, rate}, {"Server's CPU for a request, " + label, duration}},
+		peers: []sizedPeer{servePeer(onDisk).sized(messages), beanstalkdPeer(onDisk).sized(messages)},
+	}
 }
 
 var overHTTP = []*workload{
@@ -156,15 +187,15 @@ var overHTTP = []*workload{
 var onDisk = []*workload{
 	{
 		name: "durable-send-1", description: "One caller sends one message at a time.",
-		measure: sends(1), rows: []row{{"Durable sends, 1 caller", rate}}, peers: durablePeers(2_560, 2_560),
+		measure: sends(1), rows: []row{{"Durable sends, 1 caller", rate}}, peers: append(durablePeers(2_560, 2_560), riverSQLitePeer.sized(1_280)),
 	},
 	{
 		name: "durable-send-64", description: "64 callers each send one message at a time.",
-		measure: sends(64), rows: []row{{"Durable sends, 64 callers", rate}}, peers: durablePeers(16_000, 1_280),
+		measure: sends(64), rows: []row{{"Durable sends, 64 callers", rate}}, peers: append(durablePeers(16_000, 1_280), riverSQLitePeer.sized(1_280)),
 	},
 	{
 		name: "durable-send-batch", description: "One caller sends 16 messages at a time.",
-		measure: batchSends, rows: []row{{"Durable sends, batches of 16", rate}}, peers: durablePeers(6_400, 3_200),
+		measure: batchSends, rows: []row{{"Durable sends, batches of 16", rate}}, peers: append(durablePeers(6_400, 3_200), riverSQLitePeer.sized(3_200)),
 	},
 	{
 		name: "durable-cycle-1", description: "One caller sends a message, receives it and deletes it.",
@@ -177,6 +208,11 @@ var onDisk = []*workload{
 	{
 		name: "durable-cycle-batch", description: "One caller sends 16 messages, receives them and deletes them.",
 		measure: batchCycles, rows: []row{{"Durable cycles, batches of 16", rate}}, peers: durablePeers(6_400, 3_200),
+	},
+	{
+		name: "durable-worker-100", description: "The peer's own worker drains a backlog with 100 handlers, which do nothing.",
+		measure: workerThroughput(100), rows: []row{{"Durable worker, 100 handlers", rate}},
+		peers: []sizedPeer{durablePeer.sized(6_400), goqiteFileJobsPeer.sized(1_280), riverSQLitePeer.sized(3_200)},
 	},
 }
 

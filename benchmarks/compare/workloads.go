@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -24,6 +25,37 @@ func cycles(callers int) func(*run) []float64 {
 func cyclesAndAllocations(r *run) []float64 {
 	c := r.costOf(r.messages, func() { r.cycle(0, r.messages) })
 	return []float64{c.wall, c.allocations}
+}
+
+// slowestCycle is cycles(100), and returns the time of the slowest cycle first.
+func slowestCycle(r *run) []float64 {
+	const callers = 100
+	slowest := make([]float64, callers)
+	c := r.costOf(r.messages, func() {
+		r.inParallel(callers, func(i int) {
+			var longest time.Duration
+			for n, start, last := r.messages*i/callers, time.Now(), time.Duration(0); n < r.messages*(i+1)/callers; n++ {
+				r.cycle(n, n+1)
+				now := time.Since(start)
+				longest, last = max(longest, now-last), now
+			}
+			slowest[i] = float64(longest)
+		})
+	})
+	return []float64{slices.Max(slowest), c.wall}
+}
+
+// serverCycles is cycles, and also returns the CPU time of a separate server for each of a cycle's three requests.
+func serverCycles(callers int) func(*run) []float64 {
+	return func(r *run) []float64 {
+		figures := append(cycles(callers)(r), 0)
+		if server, ok := r.queue.(separateServer); ok {
+			remaining, err := r.queue.remaining()
+			r.must(err)
+			figures[1] = float64(server.stopServer(remaining)) / float64(3*r.messages)
+		}
+		return figures
+	}
 }
 
 // cyclesWithDelayed returns the time per cycle with the delayed messages stored, and that time
@@ -175,9 +207,21 @@ func workerThroughput(handlers int) func(*run) []float64 {
 	}
 }
 
-// drain runs the peer's own worker until it has handled to-from messages. It returns the time
-// per message.
+// sendAndHandle times one sender together with the peer's own worker.
+func sendAndHandle(handlers int) func(*run) []float64 {
+	return func(r *run) []float64 {
+		handle := func(from, to int) { r.handleAll(from, to, handlers) }
+		return []float64{r.costOf(r.messages, func() { r.split(1, r.send, handle) }).wall}
+	}
+}
+
+// drain returns the time per message of handleAll.
 func (r *run) drain(from, to, handlers int) float64 {
+	return r.costOf(to-from, func() { r.handleAll(from, to, handlers) }).wall
+}
+
+// handleAll runs the peer's own worker until it has handled to-from messages.
+func (r *run) handleAll(from, to, handlers int) {
 	ctx, stop := context.WithCancel(r.ctx)
 	defer stop()
 	var handled atomic.Int64
@@ -192,7 +236,6 @@ func (r *run) drain(from, to, handlers int) float64 {
 			stop()
 		}
 	}
-	c := r.costOf(to-from, func() { r.must(r.queue.(handlerRunner).runHandlers(ctx, handlers, handle)) })
+	r.must(r.queue.(handlerRunner).runHandlers(ctx, handlers, handle))
 	r.must(context.Cause(r.ctx))
-	return c.wall
 }
