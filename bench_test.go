@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -60,18 +61,26 @@ func BenchmarkCycle(b *testing.B) {
 }
 
 func BenchmarkBatchOf16(b *testing.B) {
-	q := newQueue(b, leaseq.Config{})
-	batch, receipts := make([]leaseq.Outgoing[string], 16), make([]leaseq.Receipt, 16)
-	b.ReportAllocs()
-	for b.Loop() {
-		must(q.SendBatch(ctx, batch))
-		deliveries := must(q.ReceiveBatch(ctx, 16))
-		for i := range deliveries {
-			receipts[i] = deliveries[i].Receipt
-		}
-		check(b, q.DeleteBatch(ctx, receipts))
+	for _, reuse := range []bool{false, true} {
+		b.Run(fmt.Sprint("reuse=", reuse), func(b *testing.B) {
+			q := newQueue(b, leaseq.Config{})
+			batch, receipts := slices.Repeat([]leaseq.Outgoing[string]{{Body: body64}}, 16), make([]leaseq.Receipt, 16)
+			var deliveries []leaseq.Delivery[string]
+			b.ReportAllocs()
+			for b.Loop() {
+				must(q.SendBatch(ctx, batch))
+				if !reuse {
+					deliveries = nil
+				}
+				deliveries = must(q.ReceiveInto(ctx, deliveries, 16))
+				for i := range deliveries {
+					receipts[i] = deliveries[i].Receipt
+				}
+				check(b, q.DeleteBatch(ctx, receipts))
+			}
+			perMessage(b, 16)
+		})
 	}
-	perMessage(b, 16)
 }
 
 func perMessage(b *testing.B, messagesPerOp int) {
@@ -302,6 +311,31 @@ func BenchmarkSendersWaitingForRoom(b *testing.B) {
 			for b.Loop() {
 				consume(b, q)
 			}
+		})
+	}
+}
+
+// Each goroutine makes one cycle after another. The figure is the slowest of them all.
+func BenchmarkSlowestCycle(b *testing.B) {
+	for _, goroutines := range []int{4, 100, 1000} {
+		b.Run(fmt.Sprint("goroutines=", goroutines), func(b *testing.B) {
+			slowest := make([]time.Duration, goroutines)
+			for b.Loop() {
+				q := newQueue(b, leaseq.Config{})
+				var wg sync.WaitGroup
+				for i := range goroutines {
+					wg.Go(func() {
+						for last, n := time.Now(), 0; n < million/goroutines; n++ {
+							cycle(b, q, body64)
+							took := time.Since(last)
+							last, slowest[i] = last.Add(took), max(slowest[i], took)
+						}
+					})
+				}
+				wg.Wait()
+			}
+			perMessage(b, million)
+			b.ReportMetric(slices.Max(slowest).Seconds()*1000, "slowest-ms")
 		})
 	}
 }

@@ -1,6 +1,9 @@
 package leaseq
 
 import (
+	"errors"
+	"math"
+	"runtime"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -183,39 +186,93 @@ func (c *queueClock) stopTimer() {
 	c.timer, c.timerAt = nil, never
 }
 
-// catchUpLocked brings the store and the waiters to the present. The result is the
-// same however late the timer fires.
-func (q *Queue[T]) catchUpLocked() {
+// catchUpStep is the most changes that time makes while the lock is held once.
+const catchUpStep = 2048
+
+// errBehind tells a sender that it has the lock, but must use sendAhead.
+var errBehind = errors.New("the queue is catching up")
+
+// catchUp is the rest of a lockFor that has found the store behind the clock. Any number of
+// messages can change at once, so one caller makes the changes in steps, and lets go of the lock between them.
+// The other callers wait for it, except for senders to whom the changes make no difference.
+func (q *Queue[T]) catchUp(toSend []unsent[T]) error {
+	for q.closedErr == nil {
+		switch done := q.caughtUp; {
+		case done == nil && q.catchUpLocked(q.catchUpStep):
+			return nil
+		case toSend != nil && q.canSendAheadLocked(toSend):
+			return errBehind
+		case done != nil:
+			q.mu.Unlock()
+			<-done
+			q.mu.Lock()
+		default:
+			q.finishCatchingUp()
+		}
+	}
+	defer q.mu.Unlock()
+	return q.closedErr
+}
+
+// finishCatchingUp is called with the lock, and returns with it.
+func (q *Queue[T]) finishCatchingUp() {
+	q.caughtUp = make(chan struct{})
+	for done := false; !done; done = q.closedErr != nil || q.catchUpLocked(q.catchUpStep) {
+		commit := q.claimCommitLocked() // or a sender's commit would have every change so far
+		q.mu.Unlock()
+		_ = q.awaitCommit(commit) // a failure sets closedErr
+		runtime.Gosched()
+		q.mu.Lock()
+	}
+	close(q.caughtUp)
+	q.caughtUp = nil
+}
+
+// catchUpLocked brings the store and the waiters to the present, or returns false when it
+// has made budget changes. The result is the same however late the timer fires.
+func (q *Queue[T]) catchUpLocked(budget int) bool {
+	q.store.markEventsTimed(true)
+	done := q.advanceLocked(&budget)
+	q.store.markEventsTimed(false)
+	if q.journal != nil {
+		q.journal.CaughtUp()
+	}
+	return done
+}
+
+func (q *Queue[T]) advanceLocked(budget *int) bool {
 	c := &q.clock
 	if c.now >= c.nextWallCheck {
 		c.nextWallCheck = c.now.Add(c.wallCheckGap)
 		c.checkWall()
 	}
-	q.store.markEventsTimed(true)
 	// Nobody knows when, since the last check, the wall clock was stepped. So that no message comes
 	// due or expires too early, a step back counts from the start, and a step forward from the end.
 	shift := c.wallShift()
 	q.store.lowerWallShift(shift)
-	for range readTries {
+	for try := 0; ; try++ {
 		for stop := q.nextStopLocked(); stop <= c.now; stop = q.nextStopLocked() {
-			if q.store.advance(stop); q.receivers.len > 0 && q.store.canDeliver() {
+			if !q.store.advanceWithin(stop, budget) {
+				return false
+			}
+			if q.receivers.len > 0 && q.store.canDeliver() {
 				c.refresh() // their leases count from now, however long catching up has taken
 			}
 			q.serveLocked()
 			q.timeOutReceiversLocked(stop)
 		}
-		if q.store.advance(c.now); !c.refresh() {
+		if !q.store.advanceWithin(c.now, budget) {
+			return false
+		}
+		if try == readTries || !c.refresh() {
 			break
 		}
 	}
-	q.store.advance(c.now)
-	q.store.setWallShift(shift)
-	q.store.advance(c.now)
-	q.serveLocked()
-	q.store.markEventsTimed(false)
-	if q.journal != nil {
-		q.journal.CaughtUp()
+	if q.store.setWallShift(shift); !q.store.advanceWithin(c.now, budget) {
+		return false
 	}
+	q.serveLocked()
+	return true
 }
 
 // nextStopLocked returns the next instant that catching up must not skip. That is the end
@@ -238,7 +295,7 @@ func (q *Queue[T]) setTimerLocked() {
 		if q.clock.wakeBy(next) {
 			return
 		}
-		q.catchUpLocked()
+		q.catchUpLocked(math.MaxInt)
 	}
 }
 

@@ -1,11 +1,17 @@
 package leaseq_test
 
 import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/benbjohnson/clock"
 
@@ -279,4 +285,72 @@ func TestACursorSurvivesAStepOfTheWallClock(t *testing.T) {
 		}
 		equal(t, len(seen), 100)
 	}
+}
+
+// catchUpStory runs a history in which time passes unnoticed, and returns everything that could be seen of it.
+func catchUpStory(t *rapid.T, cfg leaseq.Config, seed uint64, step int) (story []string) {
+	var mu sync.Mutex
+	tell := func(what ...any) {
+		mu.Lock()
+		defer mu.Unlock()
+		story = append(story, fmt.Sprintln(what...))
+	}
+	number := func(id leaseq.ID) string { return id.String()[min(len(id.String()), 24):] }
+	rapid.SyncTest(t, func(*rapid.T) {
+		clock, random := newManualClock(), rand.New(rand.NewPCG(seed, 0))
+		cfg.Clock, cfg.OnEvent = clock, func(e leaseq.Event) { tell(e.Kind, number(e.ID), e.Time) }
+		q := must(leaseq.New[string](cfg))
+		defer q.Close()
+		q.SetCatchUpStep(step)
+		some := func() time.Duration { return time.Duration(random.IntN(4)) * time.Second }
+		mayBeBehind := false
+		for i := range 200 {
+			switch key := fmt.Sprint(random.IntN(6)); random.IntN(8) {
+			case 0:
+				if mayBeBehind { // catching up must not race with the clock
+					synctest.Wait()
+					tell(i, q.CheckInvariants())
+				}
+				clock.jump(some())
+				mayBeBehind = false
+			case 1:
+				go func(wait, lease time.Duration) {
+					d, err := q.Receive(ctx, leaseq.WithWait(wait+time.Millisecond), leaseq.WithVisibility(lease+time.Second))
+					tell("receive", i, number(d.ID), d.NextVisibleTime, err)
+				}(some(), some())
+				synctest.Wait()
+			default:
+				options := []leaseq.SendOption{{}, {}, leaseq.WithDelay(some()), leaseq.WithGroup(key), leaseq.WithDedupKey(key), leaseq.WithCoalesceKey(key)}
+				sent, err := q.Send(ctx, "m", leaseq.FailIfFull(), options[random.IntN(6)], options[random.IntN(6)])
+				tell("send", i, number(sent.ID), sent.Duplicate, sent.Receipt.IsZero(), err)
+				mayBeBehind = true
+			}
+		}
+		for state := leaseq.Active; state <= leaseq.Dead; state++ {
+			for m := range q.Messages(state) {
+				tell(number(m.ID), state, m.EnqueueTime, m.VisibleTime, m.DequeueCount)
+			}
+		}
+		tell(q.Stats())
+		q.Close()
+		synctest.Wait()
+	})
+	slices.Sort(story)
+	return story
+}
+
+func TestPropertyASendThatDoesNotWaitForCatchingUpChangesNoResult(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		upTo := func(n int, label string) int { return rapid.IntRange(0, n).Draw(t, label) }
+		seed, cfg := rapid.Uint64().Draw(t, "seed"), leaseq.Config{
+			Retention: time.Duration(upTo(5, "retention")) * time.Second, DedupWindow: time.Duration(upTo(3, "window")) * time.Second,
+			MaxDequeueCount: upTo(2, "attempts"), MaxMessages: 8 * upTo(2, "capacity"),
+		}
+		want, got := catchUpStory(t, cfg, seed, math.MaxInt), catchUpStory(t, cfg, seed, 1)
+		for i := range max(len(got), len(want)) {
+			if i == min(len(got), len(want)) || got[i] != want[i] {
+				t.Fatalf("in steps, the story goes on with %q, and not with %q", got[i:min(i+2, len(got))], want[i:min(i+2, len(want))])
+			}
+		}
+	})
 }

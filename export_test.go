@@ -73,3 +73,6 @@ func (q *Queue[T]) CheckInvariants() error {
 	}
 	return errors.Join(errs...)
 }
+
+// SetCatchUpStep sets the most changes that time makes while the lock is held once.
+func (q *Queue[T]) SetCatchUpStep(n int) { q.catchUpStep = n }

@@ -76,7 +76,7 @@ func (s *store[T]) unblockNext(g *group) {
 	m := s.ref(g.head)
 	s.schedule(m, m.deadline())
 	s.changes.Touch(m.seq)
-	if m.place == active {
+	if m.place == active && (!s.pending.timed || m.enqueued < s.now) { // see addAhead
 		s.emit(EventDue, m)
 	}
 }

@@ -105,8 +105,18 @@ func TestBlockedCallsCancellationAndCloseAgreeWithTheModel(t *testing.T) {
 func checkHistories(t *testing.T, subject model.Subject) {
 	defer func(degree int) { index.Degree = degree }(index.Degree)
 	index.Degree = 2
-	subject.Open, subject.Check = leaseq.New[string], (*queue).CheckInvariants
-	rapid.Check(t, func(t *rapid.T) { model.Run(t, subject) })
+	subject.Check = (*queue).CheckInvariants
+	rapid.Check(t, func(t *rapid.T) {
+		step := rapid.SampledFrom([]int{1, 3, 1000}).Draw(t, "the step of catching up")
+		subject.Open = func(cfg leaseq.Config) (*queue, error) {
+			q, err := leaseq.New[string](cfg)
+			if err == nil {
+				q.SetCatchUpStep(step)
+			}
+			return q, err
+		}
+		model.Run(t, subject)
+	})
 }
 
 var anyDuration = rapid.Map(rapid.Int64Range(1, int64(time.Minute)), func(n int64) time.Duration { return time.Duration(n) })

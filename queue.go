@@ -10,6 +10,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/leaseq/leaseq/internal/limits"
 	"github.com/leaseq/leaseq/internal/rules"
 	"github.com/leaseq/leaseq/internal/spin"
 	"github.com/leaseq/leaseq/storage"
@@ -26,10 +27,12 @@ type Queue[T any] struct {
 	config        atomic.Pointer[Config] // replaced under mu, but read without it to check arguments
 	journal       *storage.Journal[T]    // nil unless the queue is durable
 	watchWallOnce sync.Once
+	catchUpStep   int // only tests change it
 
-	mu           spin.Mutex // guards the rest
-	closedErr    error      // ErrClosed or an ErrStorage, once calls are refused
-	flushStarted bool       // see unlockQuietly
+	mu           spin.Mutex    // guards the rest
+	closedErr    error         // ErrClosed or an ErrStorage, once calls are refused
+	flushStarted bool          // see unlockQuietly
+	caughtUp     chan struct{} // nil unless a caller is in finishCatchingUp, which closes it
 	clock        queueClock
 	waiters[T]
 	store store[T]
@@ -41,7 +44,7 @@ func New[T any](cfg Config) (*Queue[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &Queue[T]{id: rules.NewNonce(), bodies: rules.KindOfBody[T](), store: newStore[T](resolved.policy())}
+	q := &Queue[T]{id: rules.NewNonce(), bodies: rules.KindOfBody[T](), store: newStore[T](resolved.policy()), catchUpStep: catchUpStep}
 	q.mu.Tune()
 	q.config.Store(&resolved)
 	q.clock = newQueueClock(resolved.Clock, q.onTimer)
@@ -76,7 +79,7 @@ func (q *Queue[T]) SendBatch(ctx context.Context, msgs []Outgoing[T]) ([]Sent, e
 	if err := cmp.Or(rules.CheckContext(ctx), cfg.Limits.checkBatchSize(len(msgs))); err != nil {
 		return nil, err
 	}
-	batch := make([]unsent[T], len(msgs))
+	batch := slices.Grow(make([]unsent[T], 0, limits.BatchSize), len(msgs))[:len(msgs)] // on the stack, if it fits
 	size := 0
 	for i := range msgs {
 		batch[i].body = msgs[i].Body
@@ -96,7 +99,10 @@ func (q *Queue[T]) SendBatch(ctx context.Context, msgs []Outgoing[T]) ([]Sent, e
 }
 
 func (q *Queue[T]) send(ctx context.Context, batch []unsent[T], sent []Sent) error {
-	if err := q.lock(); err != nil {
+	if err := q.lockFor(batch); err != nil {
+		if errors.Is(err, errBehind) {
+			return q.sendAhead(batch, sent)
+		}
 		return err
 	}
 	if capacity := q.config.Load().MaxMessages; capacity > 0 && (q.senders.len > 0 || len(batch) > capacity-q.store.len()) {
@@ -442,7 +448,10 @@ func (q *Queue[T]) lockUnlessDone(ctx context.Context) error {
 }
 
 // lock takes the lock and catches up to the present. If it returns an error, the lock is not held.
-func (q *Queue[T]) lock() error {
+func (q *Queue[T]) lock() error { return q.lockFor(nil) }
+
+// lockFor is lock, but for a sender it may return errBehind, with the lock held.
+func (q *Queue[T]) lockFor(toSend []unsent[T]) error {
 	reading := q.clock.read() // before locking, to keep the critical section short
 	if !q.mu.TryLock() && q.mu.LockContended() {
 		reading = q.clock.read()
@@ -454,7 +463,7 @@ func (q *Queue[T]) lock() error {
 	now := max(q.clock.now, reading)
 	q.clock.now = now
 	if now >= min(q.timeouts.Next(), q.clock.nextWallCheck) || !q.store.advanceIfQuiet(now) {
-		q.catchUpLocked()
+		return q.catchUp(toSend)
 	}
 	return nil
 }
@@ -474,6 +483,10 @@ func (q *Queue[T]) unlock(result error) error {
 func (q *Queue[T]) unlockAndThen(result error, unlocked func()) error {
 	q.serveLocked()
 	q.setTimerLocked()
+	return q.unlockAndFlush(result, unlocked)
+}
+
+func (q *Queue[T]) unlockAndFlush(result error, unlocked func()) error {
 	commit := q.claimCommitLocked()
 	events := dispatcher{q.store.takeEvents(), q.config.Load().OnEvent, q.id, q.clock.origin}
 	q.flushStarted = false

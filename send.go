@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -256,4 +257,23 @@ func (q *Queue[T]) storeLocked(messages []unsent[T], sent []Sent) {
 			sent[i].Receipt = makeReceipt(token, seq)
 		}
 	}
+}
+
+// canSendAheadLocked reports whether the changes that the store has yet to make can neither affect this send nor be affected by it.
+// They only free room and keys, unless senders are waiting for those.
+func (q *Queue[T]) canSendAheadLocked(batch []unsent[T]) bool {
+	capacity := q.config.Load().MaxMessages
+	q.clock.checkWall()
+	return q.senders.len == 0 && q.emptyWaiters.len == 0 && q.clock.wallShift() == q.store.wallShift &&
+		(capacity == 0 || len(batch) <= capacity-q.store.len()) &&
+		!slices.ContainsFunc(batch, func(u unsent[T]) bool { return q.store.duplicateOf(&u.labels) != 0 })
+}
+
+// sendAhead is the rest of a send that holds the lock while the store is behind. It leaves the waiters to whoever catches up.
+func (q *Queue[T]) sendAhead(batch []unsent[T], sent []Sent) error {
+	q.store.addAhead(q.clock.now, func() { q.storeLocked(batch, sent) })
+	if q.caughtUp == nil {
+		go q.onTimer()
+	}
+	return q.unlockAndFlush(nil, nil)
 }

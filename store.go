@@ -272,8 +272,9 @@ func (s *store[T]) setPolicy(p policy) {
 	if !p.buffersEvents {
 		s.pending = eventList{}
 	}
-	s.changes.TouchHeader() // which records the Config
-	s.catchUp(s.now)
+	s.changes.TouchHeader()                 // which records the Config
+	s.nextChange = min(s.nextChange, s.now) // the old policy set it
+	s.advance(s.now)
 }
 
 func (s *store[T]) setPaused(paused bool) {

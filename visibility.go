@@ -66,21 +66,25 @@ func (s *store[T]) advanceIfQuiet(now instant) bool {
 
 // advance moves the store's time to now, and makes every change that is due by then.
 func (s *store[T]) advance(now instant) {
-	if now >= s.nextChange {
-		s.catchUp(now)
-	}
-	s.now = max(s.now, now)
+	unlimited := math.MaxInt
+	s.advanceWithin(now, &unlimited)
 }
 
-// catchUp makes each change at its own instant, so that the result does not depend
-// on how often the queue is called. The switch gives the order within one instant.
-func (s *store[T]) catchUp(now instant) {
-	for {
+// advanceWithin is advance, but takes each change from a budget, and returns false if that runs out.
+// The store is then behind: nothing but addAhead and another advance may use it.
+//
+// Each change is made at its own instant, so that the result does not depend on how
+// often the queue is called. The switch gives the order within one instant.
+func (s *store[T]) advanceWithin(now instant, budget *int) bool {
+	for s.nextChange <= now {
 		expiry := s.expiry.Next().Add(s.policy.retention)
 		windowEnd := s.keys.lingering.Next().Add(s.policy.dedupWindow)
 		s.nextChange = min(expiry, windowEnd, s.leases.Next(), s.delayed.Next(), s.backoff.Next(), s.nextScheduled())
 		if s.nextChange > now {
-			return
+			break
+		}
+		if *budget--; *budget < 0 {
+			return false
 		}
 		s.now = max(s.now, s.nextChange)
 		switch s.nextChange {
@@ -98,6 +102,22 @@ func (s *store[T]) catchUp(now instant) {
 			s.reachTimeOfDay(s.ref(seqOf(s.scheduled.First())))
 		}
 	}
+	s.now = max(s.now, now)
+	return true
+}
+
+// addAhead lets add store messages as of now, although the store is behind. Those that would be
+// Active are delayed until now, so that the changes before then cannot see them.
+func (s *store[T]) addAhead(now instant, add func()) {
+	behind, first := s.now, s.nextSeq
+	s.now = now
+	add()
+	for seq := first; seq < s.nextSeq; seq++ {
+		if m := s.ref(seq); m.place == active {
+			s.move(m, delayed)
+		}
+	}
+	s.now = behind
 }
 
 // endDelay makes a delayed message Active. Its entry is seldom in the processor's cache,
@@ -106,7 +126,7 @@ func (s *store[T]) endDelay(first mark) {
 	seq := seqOf(first)
 	standIn := metadata{place: delayed, priority: uint8(first.TieBreak >> seqBits), visible: first.At, due: first.At}
 	s.move(ref{seq, &standIn}, active)
-	if s.policy.buffersEvents {
+	if s.policy.buffersEvents && s.ref(seq).enqueued != first.At { // otherwise it is from addAhead, and was never seen to be Delayed
 		s.emit(EventDue, s.ref(seq))
 	}
 }
