@@ -2,6 +2,7 @@
 package spin
 
 import (
+	"math/rand/v2"
 	"runtime"
 	"sync"
 )
@@ -30,13 +31,20 @@ const (
 	longestSpin  = 1 << 15
 )
 
+// yieldOneIn is how many contended locks there are for each time that the caller gives up its core. Goroutines that
+// only spin never park, so each would run for its whole time slice of 10 ms while the others waited for a core.
+const yieldOneIn = 4
+
 // LockContended takes the lock after TryLock has failed. It reports whether the caller may have been parked.
 func (m *Mutex) LockContended() (parked bool) {
+	if parked = m.spins && rand.N(yieldOneIn) == 0; parked {
+		runtime.Gosched()
+	}
 	for turns := shortestSpin; m.spins && turns <= longestSpin; turns *= 2 {
 		for range turns { // passes time without touching shared memory
 		}
 		if m.TryLock() {
-			return false
+			return parked
 		}
 	}
 	m.Lock()
