@@ -104,7 +104,7 @@ const maxParallelCalls = 64
 // forEach calls f, which calls the queue, for 0 to n-1. One after another, the calls for a large batch
 // could outlast its leases. So they run in parallel, unless the queue has neither network nor disk to wait for.
 func (p *pool[T]) forEach(n int, f func(i int)) {
-	if n == 1 || p.local != nil && p.local.Storage() == nil {
+	if n == 1 || p.inMemory {
 		for i := range n {
 			f(i)
 		}

@@ -68,7 +68,13 @@ func (p *pool[T]) deleteAndReceive(s *slot[T], l *lease) {
 	l.stopHeartbeat()
 	ctx, done := p.callContext()
 	var err error
-	s.askedAt = p.now()
+	if p.local == nil { // otherwise an older time will do; see leaseStart
+		s.askedAt = p.now()
+	}
+	if p.inMemory && !p.full.Load() { // it can wait only for the queue's lock, and more slots would only wait there too
+		p.receivers.Add(1)
+		defer p.loseReceiver()
+	}
 	s.delivery, err = p.deleteReceiver.DeleteAndReceive(ctx, l.receipt, s.options...)
 	done()
 	switch {

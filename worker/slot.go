@@ -28,9 +28,9 @@ type slot[T any] struct {
 
 	mu       sync.Mutex // guards the rest
 	phase    phase
-	leases   []lease                 // one for each message of the handler, in order
-	incoming []leaseq.ID             // leased by a receive that has not returned yet
-	cancel   context.CancelCauseFunc // of the handler's context, while handling
+	leases   []lease         // one for each message of the handler, in order
+	incoming []leaseq.ID     // leased by a receive that has not returned yet
+	context  *handlerContext // while handling
 	watch
 }
 
@@ -90,16 +90,16 @@ func (p *pool[T]) serve(s *slot[T]) {
 // It returns false if the round has ended meanwhile, and they must then be handed back.
 func (p *pool[T]) start(s *slot[T]) (_ context.Context, live bool) {
 	// No other goroutine changes the phase of a slot that is not handling.
-	if s.phase == idle && p.receivers.Add(-1) < minReceivers && !p.full.Load() {
-		p.resize(nil)
+	if s.phase == idle {
+		p.loseReceiver()
 	}
 	if id := s.arrived[0].id; leaseq.HandlerContext(s.values, id) != s.values { // it is the slot's first message, or is from another queue
 		s.values = leaseq.HandlerContext(p.values, id)
 	}
-	ctx, cancel := context.WithCancelCause(s.values)
+	ctx := &handlerContext{values: s.values}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.phase, s.cancel = handling, cancel
+	s.phase, s.context = handling, ctx
 	s.leases, s.arrived, s.incoming = s.arrived, s.leases[:0], s.incoming[:0]
 	if s.nextWarning = never; s.round.turn == nil {
 		p.noteStartLocked(s, s.arrivedAt)
@@ -146,7 +146,7 @@ func (p *pool[T]) finish(ctx context.Context, s *slot[T], r result) bool {
 	s.phase = settling // from here on, other goroutines read only the IDs of the leases
 	s.mu.Unlock()
 
-	s.cancel(nil)
+	s.context.cancel(nil)
 	if s.batch = s.batch[:0]; !p.reuseSlice {
 		s.batch = nil
 	}

@@ -88,7 +88,7 @@ func (p *pool[T]) onWatch(s *slot[T]) {
 		case now < p.renewalTime(l.began):
 			next = min(next, p.renewalTime(l.began))
 		default:
-			p.startHeartbeat(l, s.cancel)
+			p.startHeartbeat(l, s.context.cancel)
 		}
 	}
 	first, running, warn := s.leases[0], now-s.started, now >= s.nextWarning

@@ -60,6 +60,7 @@ func (p *pool[T]) run(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	p.local, _ = p.queue.(*leaseq.Queue[T])
+	p.inMemory = p.local != nil && p.local.Storage() == nil
 	p.workerClock, p.slots, p.runsAlone = newWorkerClock(queueCfg.Clock), map[*slot[T]]struct{}{}, map[leaseq.ID]int{}
 	p.values = context.WithValue(context.WithoutCancel(ctx), runKey{}, &runInfo{p.workerClock, p.makeWayFor, p.logIfOverdue})
 	p.running, p.stopRunning = context.WithCancel(ctx)
@@ -79,6 +80,7 @@ type pool[T any] struct {
 	workerClock
 	queue          leaseq.Interface[T]
 	local          *leaseq.Queue[T]         // the queue, if it is one of these
+	inMemory       bool                     // it is local, and has no storage
 	deleteReceiver leaseq.DeleteReceiver[T] // the queue, if a slot may take its next message as it deletes the last
 
 	handle      Handler[T]      // for Run
@@ -119,6 +121,13 @@ func (p *pool[T]) waitUntil(parent context.Context, condition func() bool) (busy
 	return busy, end
 }
 
+// loseReceiver is for a slot that is no longer receiving. It adds another if that is needed.
+func (p *pool[T]) loseReceiver() {
+	if p.receivers.Add(-1) < minReceivers && !p.full.Load() {
+		p.resize(nil)
+	}
+}
+
 // resize drops the slot that has ended, if any, and adds those that are needed.
 func (p *pool[T]) resize(ended *slot[T]) {
 	p.mu.Lock()
@@ -129,7 +138,7 @@ func (p *pool[T]) resize(ended *slot[T]) {
 	}
 	r := p.round
 	isFull := func() bool { return len(p.slots) == p.Concurrency || r.isolated && r.slots > 0 }
-	// This clears full before it reads receivers, and start changes receivers before
+	// This clears full before it reads receivers, and loseReceiver changes receivers before
 	// it reads full. So at least one of the two sees a shortage.
 	p.full.Store(false)
 	for p.receivers.Load() < minReceivers && !isFull() && r.receiving.Err() == nil {
@@ -174,7 +183,7 @@ func (p *pool[T]) fail(err error) {
 }
 
 func (p *pool[T]) cancelHandlers(cause error) {
-	p.eachSlot(handling, func(s *slot[T]) { s.cancel(cause) })
+	p.eachSlot(handling, func(s *slot[T]) { s.context.cancel(cause) })
 }
 
 // shutDown waits for the slots to end. It cancels the handlers that outlast the grace
