@@ -173,11 +173,13 @@ func (c *Client) roundTrip(out *http.Request, result *reply) ([]byte, error) {
 	if in.ContentLength > maxReplyBytes {
 		return nil, errTooLarge
 	}
-	body, err := io.ReadAll(io.LimitReader(in.Body, maxReplyBytes+1))
-	if len(body) > maxReplyBytes {
+	var body bytes.Buffer
+	body.Grow(int(min(max(in.ContentLength, 0), 1<<20)) + bytes.MinRead)
+	_, err = body.ReadFrom(io.LimitReader(in.Body, maxReplyBytes+1))
+	if body.Len() > maxReplyBytes {
 		return nil, errTooLarge
 	}
-	return body, err
+	return body.Bytes(), err
 }
 
 // read decodes the reply's body, and returns the outcome of the attempt.

@@ -53,11 +53,15 @@ func (c *ChangeLog) AddKey(k Key) {
 	}
 }
 
+// maxUncommittedKeys keeps the ends of many windows from all going into one caller's commit.
+const maxUncommittedKeys = 1024
+
 // RemoveKey notes that a [Key] is free. That needs no commit of its own: either the
 // window has ended, which the next start can work out, or a message has changed too.
 func (c *ChangeLog) RemoveKey(seq uint64) {
 	if c != nil {
 		c.keys = append(c.keys, keyChange{Key: Key{Seq: seq}})
+		c.dirty = c.dirty || len(c.keys) > maxUncommittedKeys
 	}
 }
 

@@ -45,8 +45,8 @@ func burst(r *run, b backlog) {
 	r.check(expect(nil, "the number stored", stored(direct), 0))
 }
 
-// catchUp moves a mock clock forward so that every message changes state at once. It times the
-// first cycle after that, which does the work of catching up, and then later cycles.
+// catchUp moves a mock clock forward so that every message changes state at once. It times sends
+// from then until the queue has caught up, the call that has to wait for that, and later cycles.
 func catchUp(r *run, b backlog, active bool) {
 	mock := clock.NewMock()
 	b.cfg.Clock = mock
@@ -56,12 +56,31 @@ func catchUp(r *run, b backlog, active bool) {
 	}
 	liveHeap() // collects the garbage from filling the queue now, and not during the timing
 	mock.Add(3 * leaseTime)
-	call := func(int) error { return cycle(r.ctx, q, payload, equal) }
-	r.timeSerial("first cycle", 1, call)
-	r.timeSerial("later cycles", r.scaled(r.backEnd.calls/5), call)
-	want := 0
+	var longestSend, catchingUp time.Duration
+	caughtUp, start := make(chan struct{}), time.Now()
+	go func() {
+		defer close(caughtUp)
+		direct.Stats()
+		catchingUp = time.Since(start)
+	}()
+	sends, total := 0, time.Duration(0)
+	for done := false; !done; sends++ {
+		before := time.Now()
+		_, err := q.Send(r.ctx, payload)
+		longestSend, total = max(longestSend, time.Since(before)), total+time.Since(before)
+		select {
+		case <-caughtUp:
+			done = true
+		case <-time.After(time.Millisecond):
+		}
+		r.check(err)
+	}
+	r.printRow("Send, meanwhile", sends, formatDuration(total/time.Duration(sends)), formatDuration(longestSend))
+	r.printRow("Stats, which waits", 1, formatDuration(catchingUp), formatDuration(catchingUp))
+	r.timeSerial("later cycles", r.scaled(r.backEnd.calls/5), func(int) error { return cycle(r.ctx, q, payload, equal) })
+	want := sends
 	if active {
-		want = r.scaled(b.messages)
+		want += r.scaled(b.messages)
 	}
 	r.check(expect(nil, "the number Active", direct.Stats().Active, want))
 }

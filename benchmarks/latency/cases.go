@@ -89,12 +89,12 @@ var (
 		active   bool // the messages are Active afterwards
 	}{
 		{backlog{name: "due-1M", messages: million, option: sameDelay}, exceptClient, true},
-		{backlog{name: "due-scattered-1M", messages: million, option: scatteredDelay}, memoryOnly, true},
+		{backlog{name: "due-scattered-1M", messages: million, option: scatteredDelay}, localBackEnds, true},
 		{backlog{name: "due-OnEvent-1M", messages: million, cfg: withOnEvent, option: sameDelay}, memoryOnly, true},
 		{backlog{name: "lapse-1M", messages: million, prepare: leaseAll}, exceptClient, true},
-		{backlog{name: "dead-1M", messages: million, cfg: leaseq.Config{MaxDequeueCount: 1}, prepare: leaseAll}, memoryOnly, false},
+		{backlog{name: "dead-1M", messages: million, cfg: leaseq.Config{MaxDequeueCount: 1}, prepare: leaseAll}, localBackEnds, false},
 		{backlog{name: "expire-1M", messages: million, cfg: withRetention}, exceptClient, false},
-		{backlog{name: "expire-groups-1M", messages: million, cfg: withRetention, option: ownGroup}, memoryOnly, false},
+		{backlog{name: "expire-groups-1M", messages: million, cfg: withRetention, option: ownGroup}, localBackEnds, false},
 		{backlog{name: "dedup-window-1M", messages: million, cfg: withDedupWindow, option: ownKey, prepare: deleteAll}, localBackEnds, false},
 	}
 )

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unsafe"
 )
 
 // maxClockSkew is how far a request's date may be from the server's real time.
@@ -163,7 +164,7 @@ func CheckContentMD5(header string, body []byte) error {
 
 // BodyMD5 returns the MessageBodyMD5 of a message's body.
 func BodyMD5(body string) string {
-	sum := md5.Sum([]byte(body))
+	sum := md5.Sum(unsafe.Slice(unsafe.StringData(body), len(body))) // which only reads, so there is no need for a copy
 	return UpperHex(sum[:])
 }
 

@@ -2,10 +2,12 @@ package mns
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/xml"
 	"fmt"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 )
 
 // isPlainByte is true for the bytes that need no check and no escaping in an element's text.
@@ -19,12 +21,21 @@ var isPlainByte = func() (table [256]bool) {
 // plainPrefixLen returns how many leading bytes of s need neither a check nor an
 // escape. For IDs, base64 and most JSON, that is all of them.
 func plainPrefixLen(s string) int {
-	for i := range len(s) {
-		if !isPlainByte[s[i]] {
-			return i
-		}
+	i := 0
+	for i+8 <= len(s) && isPlainWord(binary.LittleEndian.Uint64([]byte(s[i:i+8]))) {
+		i += 8
 	}
-	return len(s)
+	for i < len(s) && isPlainByte[s[i]] {
+		i++
+	}
+	return i
+}
+
+// isPlainWord is isPlainByte for eight bytes. Taking n from an ASCII byte sets its top bit if it is below n.
+func isPlainWord(w uint64) bool {
+	const each = 0x0101010101010101
+	below := func(w, n uint64) uint64 { return w - each*n }
+	return (w|below(w, ' ')|below(w^each*'<', 1)|below(w^each*'>', 1)|below(w^each*'&', 1))&(each*0x80) == 0
 }
 
 // appendEscaped appends s as XML text. It calls xml.EscapeText only on the runs of bytes that
@@ -84,7 +95,7 @@ var commonReferences = map[string]byte{
 // unescapeSimple returns the text that raw, which has no markup, stands for. It keeps CRs.
 // It returns false if raw is not valid, or has a reference that is not a common one.
 func unescapeSimple(raw []byte) (text []byte, ok bool) {
-	if bytes.Contains(raw, []byte("]]>")) || CheckText(string(raw)) != nil {
+	if bytes.Contains(raw, []byte("]]>")) || CheckText(unsafe.String(unsafe.SliceData(raw), len(raw))) != nil {
 		return nil, false
 	}
 	for {

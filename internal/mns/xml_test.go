@@ -168,3 +168,17 @@ func FuzzSimpleTextReadsAsTheTokenizerDoes(f *testing.F) {
 		}
 	})
 }
+
+func TestEachByteIsToldPlainOrNotAtEachPlace(t *testing.T) {
+	for c := range 256 {
+		for at := range 17 {
+			text, want := []byte(strings.Repeat("=", 17)), at
+			if text[at] = byte(c); isPlainByte[c] {
+				want = len(text)
+			}
+			if got := plainPrefixLen(string(text)); got != want {
+				t.Fatalf("%q has %d plain bytes, not %d", text, want, got)
+			}
+		}
+	}
+}
