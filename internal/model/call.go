@@ -77,9 +77,12 @@ func (s *spec) finish(c *call, err error, entries ...outcomeEntry) {
 // begin starts c.
 func (s *spec) begin(c *call) {
 	for i := range c.batch {
-		if d := &c.batch[i]; d.delay == nil && d.at == nil { // the queue's delay is read at the call, and not when there is room
-			d.delay = new(time.Duration)
-			*d.delay = s.cfg.Delay
+		// These are decided at the call, and not when there is room.
+		switch d := &c.batch[i]; {
+		case d.at != nil && !d.at.After(s.now):
+			d.at, d.delay = nil, new(time.Duration)
+		case d.at == nil && d.delay == nil:
+			d.delay = new(s.cfg.Delay)
 		}
 	}
 	need := s.roomFor(c)

@@ -144,6 +144,13 @@ func (e *embedded) stepWallClock(t *rapid.T) {
 			msg.visible = msg.visible.Add(-step)
 		}
 	}
+	for _, c := range m.blocked(sending) {
+		for _, d := range c.batch {
+			if d.at != nil {
+				*d.at = d.at.Add(-step)
+			}
+		}
+	}
 	// A call that names a time of day makes the queue notice at once.
 	sameError(t, m.queue.Reschedule(context.Background(), leaseq.ID{}, m.onWall(m.now).Add(1)), leaseq.ErrNotFound)
 }
