@@ -9,6 +9,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/leaseq/leaseq/internal/index"
+	"github.com/leaseq/leaseq/storage"
 )
 
 // instant is queue time, in nanoseconds since the queue was created. It follows the
@@ -186,8 +187,10 @@ func (c *queueClock) stopTimer() {
 	c.timer, c.timerAt = nil, never
 }
 
-// catchUpStep is the most changes that time makes while the lock is held once.
-const catchUpStep = 2048
+const (
+	catchUpStep    = 2048 // the most changes that time makes while the lock is held once
+	stepsPerCommit = 8
+)
 
 // errBehind tells a sender that it has the lock, but must use sendAhead.
 var errBehind = errors.New("the queue is catching up")
@@ -217,8 +220,11 @@ func (q *Queue[T]) catchUp(toSend []unsent[T]) error {
 // finishCatchingUp is called with the lock, and returns with it.
 func (q *Queue[T]) finishCatchingUp() {
 	q.caughtUp = make(chan struct{})
-	for done := false; !done; done = q.closedErr != nil || q.catchUpLocked(q.catchUpStep) {
-		commit := q.claimCommitLocked() // or a sender's commit would have every change so far
+	for steps := 1; q.closedErr == nil && !q.catchUpLocked(q.catchUpStep); steps++ {
+		var commit storage.CommitID
+		if steps%stepsPerCommit == 0 { // or a sender's commit would have every change so far
+			commit = q.claimCommitLocked()
+		}
 		q.mu.Unlock()
 		_ = q.awaitCommit(commit) // a failure sets closedErr
 		runtime.Gosched()

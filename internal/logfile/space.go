@@ -45,7 +45,9 @@ func (f *File) Reserve(n int64) error {
 	if missing <= 0 || f.err != nil { // the commit reports that
 		return nil
 	}
-	err := f.grow(missing)
+	// A record that has used its spare bytes still asks for them, so commits can
+	// leave far more missing than n. No one send makes up for all of that.
+	err := f.grow(min(missing, max(n, 1)))
 	if err != nil {
 		f.reserved.Add(-n)
 	}
