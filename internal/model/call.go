@@ -82,7 +82,8 @@ func (s *spec) begin(c *call) {
 		case d.at != nil && !d.at.After(s.now):
 			d.at, d.delay = nil, new(time.Duration)
 		case d.at == nil && d.delay == nil:
-			d.delay = new(s.cfg.Delay)
+			d.delay = new(time.Duration)
+			*d.delay = s.cfg.Delay
 		}
 	}
 	need := s.roomFor(c)
