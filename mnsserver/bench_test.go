@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -77,21 +78,25 @@ func runCycles(b *testing.B, c benchClient, clients, size int) {
 	var (
 		started atomic.Int64
 		running sync.WaitGroup
+		longest = make([]time.Duration, clients)
 	)
 	b.ReportAllocs()
 	b.ResetTimer()
-	for range clients {
+	for i := range clients {
 		c := c
 		running.Go(func() {
 			for started.Add(1) <= int64(b.N) {
+				begun := time.Now()
 				if err := c.cycle(); err != nil {
 					b.Error(err)
 					return
 				}
+				longest[i] = max(longest[i], time.Since(begun))
 			}
 		})
 	}
 	running.Wait()
+	b.ReportMetric(float64(slices.Max(longest).Microseconds()), "longest-µs")
 }
 
 // onLoopback runs Serve until the benchmark ends, and returns its URL.
@@ -143,6 +148,15 @@ func BenchmarkCycle(b *testing.B) {
 			return benchClient{url: f.onLoopback()}
 		}
 	}
+	withPolicies := func(n int) func(*testing.B) benchClient {
+		return func(b *testing.B) benchClient {
+			policies := []string{"AliyunMNSReadOnlyAccess", policy("Allow", "*Message", "/queues/*/messages")}
+			for len(policies) < n {
+				policies = append(policies, policy("Deny", "Delete*", fmt.Sprintf("/queues/live-%d-*", len(policies))))
+			}
+			return benchClient{url: start(b, mnsserver.Config{Users: []mnsserver.User{{ID: "id", Secret: "secret", Policies: policies}}}).onLoopback(), signed: true}
+		}
+	}
 	for _, clients := range []int{1, 16} {
 		for _, c := range []struct {
 			name  string
@@ -154,10 +168,8 @@ func BenchmarkCycle(b *testing.B) {
 			{"signed", func(b *testing.B) benchClient {
 				return benchClient{url: start(b, mnsserver.Config{Keys: keys}).onLoopback(), signed: true}
 			}},
-			{"policy", func(b *testing.B) benchClient {
-				policies := []string{"AliyunMNSReadOnlyAccess", policy("Deny", "Delete*", "/queues/live-*"), policy("Allow", "*Message", "/queues/*/messages")}
-				return benchClient{url: start(b, mnsserver.Config{Users: []mnsserver.User{{ID: "id", Secret: "secret", Policies: policies}}}).onLoopback(), signed: true}
-			}},
+			{"3-policies", withPolicies(3)},
+			{"1000-policies", withPolicies(1000)},
 			{"100k-active", stored()},
 			{"100k-delayed", stored(leaseq.WithDelay(time.Hour))},
 		} {

@@ -3,10 +3,8 @@ package main
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/leaseq/leaseq"
@@ -158,28 +156,14 @@ func workers(r *run, concurrency int) {
 	}
 }
 
-// drainWithWorker times a worker that needs the given number of attempts for each message. In
-// the Longest column it reports the longest interval in which no handler started.
+// drainWithWorker times a worker that needs the given number of attempts for each message.
 func drainWithWorker(r *run, operation string, q leaseq.Interface[string], direct *leaseq.Queue[string], messages, concurrency, attempts int) {
-	if fill(r, direct, backlog{messages: messages}); !r.check(nil) {
-		return
-	}
-	ctx, stop := context.WithCancel(r.ctx)
-	defer stop()
-	var (
-		mu              sync.Mutex // guards the next three
-		calls           int
-		latest, longest time.Duration
-	)
-	allBusy, stopped, start := make(chan struct{}), make(chan error, 1), time.Now()
+	fill(r, direct, backlog{messages: messages})
+	started, allBusy := new(starts), make(chan struct{})
 	handle := func(_ context.Context, m leaseq.Message[string]) error {
-		mu.Lock()
-		now := time.Since(start)
-		latest, longest = now, max(longest, now-latest)
-		if calls++; calls == concurrency {
+		if started.add(1) == concurrency {
 			close(allBusy)
 		}
-		mu.Unlock()
 		<-allBusy
 		if m.Body != payload {
 			r.fail(errors.New("a handler got the wrong body"))
@@ -189,16 +173,9 @@ func drainWithWorker(r *run, operation string, q leaseq.Interface[string], direc
 		}
 		return nil
 	}
-	go func() {
-		defer stop()
-		stopped <- worker.Run(ctx, q, handle, worker.Config{Concurrency: concurrency, Logger: slog.New(slog.DiscardHandler)})
-	}()
-	drained := direct.Drain(ctx) // also waits for the messages that are Delayed between attempts
-	elapsed, n := time.Since(start), r.scaled(messages)
-	stop()
-	if r.check(errors.Join(<-stopped, drained)) && r.check(expect(nil, "the number of deliveries", calls, n*attempts)) {
-		r.printRow(operation, n, formatDuration(elapsed/time.Duration(n)), formatDuration(longest))
-	}
+	started.timeWorker(r, operation, direct, r.scaled(messages), attempts, func(ctx context.Context) error {
+		return worker.Run(ctx, q, handle, quietWorker(concurrency))
+	})
 }
 
 // manageQueues times the calls that create, change, list and delete queues, with as many

@@ -140,6 +140,15 @@ func allCases() (cases []benchCase) {
 	for _, c := range catchUpCases {
 		addEach("catch-up", c.backEnds, []backlog{c.backlog}, func(r *run, b backlog) { catchUp(r, b, c.active) })
 	}
+	addEach("admin", workQueues(), depths[1:3], retriesAndAdmin)
+	for _, be := range workQueues() {
+		for _, m := range []mix{{1, 64}, {1000, 64}, {10, 48 << 10}} {
+			add("kinds", be, fmt.Sprintf("kinds-%d-bytes-%d", m.kinds, m.size), func(r *run) { kinds(r, m) })
+		}
+		for _, size := range []int{2, 100, 5000} {
+			add("batches", be, fmt.Sprint("size-", size), func(r *run) { batches(r, size) })
+		}
+	}
 	add("manage-queues", viaClient, "queues-999", manageQueues)
 	for _, family := range []struct {
 		name    string
@@ -165,17 +174,22 @@ func openFilled(r *run, b backlog) (q leaseq.Interface[string], direct *leaseq.Q
 }
 
 func fill(r *run, direct *leaseq.Queue[string], b backlog) {
+	sendAll(r, direct, b, r.scaled(b.messages))
+	if b.prepare != nil && r.check(nil) {
+		b.prepare(r, direct)
+	}
+}
+
+// sendAll sends n messages with the backlog's options.
+func sendAll(r *run, q leaseq.Interface[string], b backlog, n int) {
 	var batch []leaseq.Outgoing[string]
-	for i, n := 0, r.scaled(b.messages); i < n && r.check(nil); i++ {
+	for i := 0; i < n && r.check(nil); i++ {
 		batch = append(batch, leaseq.Outgoing[string]{Body: payload, Options: b.options(i)})
 		if len(batch) == setupBatchSize || i == n-1 {
-			_, err := direct.SendBatch(r.ctx, batch)
+			_, err := q.SendBatch(r.ctx, batch)
 			r.check(err)
 			batch = batch[:0]
 		}
-	}
-	if b.prepare != nil && r.check(nil) {
-		b.prepare(r, direct)
 	}
 }
 

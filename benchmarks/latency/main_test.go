@@ -6,15 +6,29 @@ import (
 	"testing"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/internal/pgtest"
 )
 
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
 func TestEveryCasePassesItsChecksAndPrintsARow(t *testing.T) {
+	t.Run("without a database", func(t *testing.T) {
+		t.Setenv(postgresVariable, "")
+		requireRows(t, "")
+	})
+	t.Run("on PostgreSQL", func(t *testing.T) {
+		t.Setenv(postgresVariable, pgtest.URL(t))
+		requireRows(t, "/postgres/")
+	})
+}
+
+func requireRows(t *testing.T, partOfName string) {
 	var out strings.Builder
-	if err := execute([]string{"-scale", "0.001", "-dir", t.TempDir()}, &out); err != nil {
+	if err := execute([]string{"-scale", "0.001", "-dir", t.TempDir(), "-run", partOfName}, &out); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range allCases() {
-		if !strings.Contains(out.String(), "\n| "+c.name+" | ") {
+		if strings.Contains(c.name, partOfName) && !strings.Contains(out.String(), "\n| "+c.name+" | ") {
 			t.Errorf("%s has no row", c.name)
 		}
 	}
