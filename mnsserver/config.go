@@ -63,11 +63,11 @@ type Config struct {
 
 	// MaxLongPolls is how many receives may wait at once, over all queues. Beyond that, a
 	// receive on an empty queue gets MessageNotExist without waiting.
-	// [Server.Serve] takes 1,000 connections more than this. Default: [DefaultMaxLongPolls].
+	// [Server.Serve] takes 1,000 connections more than this. Default: 4,000.
 	MaxLongPolls int
 
 	// MaxStoredBytes is the most memory that the messages of all queues may take; see [leaseq.Queue.MemoryUse].
-	// Beyond that, a send over HTTP gets TooManyRequests. Default: [DefaultMaxStoredBytes].
+	// Beyond that, a send over HTTP gets TooManyRequests. Default: 1 GiB.
 	MaxStoredBytes int64
 
 	// Logger records the server's own failures, and messages that XML cannot carry. Default:
@@ -75,11 +75,10 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// DefaultMaxStoredBytes is 1 GiB.
-const DefaultMaxStoredBytes = 1 << 30
-
-// DefaultMaxLongPolls keeps the memory of connections, requests and replies under 256 MiB.
-const DefaultMaxLongPolls = 4000
+const (
+	defaultMaxStoredBytes = 1 << 30
+	defaultMaxLongPolls   = 4000 // keeps the memory of connections, requests and replies under 256 MiB
+)
 
 var serverURL = regexp.MustCompile(`^https?://[^/\s]\S*$`)
 
@@ -113,8 +112,8 @@ func (c Config) check() error {
 func (c Config) withDefaults() Config {
 	c.Keys = maps.Collect(maps.All(c.Keys)) // a copy that is never nil
 	c.MaxQueues = cmp.Or(c.MaxQueues, mns.MaxQueues)
-	c.MaxLongPolls = cmp.Or(c.MaxLongPolls, DefaultMaxLongPolls)
-	c.MaxStoredBytes = cmp.Or(c.MaxStoredBytes, DefaultMaxStoredBytes)
+	c.MaxLongPolls = cmp.Or(c.MaxLongPolls, defaultMaxLongPolls)
+	c.MaxStoredBytes = cmp.Or(c.MaxStoredBytes, defaultMaxStoredBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.URL = strings.TrimSuffix(c.URL, "/")
 	if c.AllowPush == nil && c.Unsigned {
