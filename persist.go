@@ -135,6 +135,7 @@ func (s storedQueue[T]) RestoreKey(k storage.Key) { s.q.store.restoreKey(k) }
 func (s storedQueue[T]) Header() storage.Header {
 	s.q.clock.checkWall()
 	h := s.q.store.header()
+	h.Lag = int64(s.q.clock.now) - h.Time
 	h.QueueID, h.ClockOffset, h.Config = s.q.id, s.q.clock.unixOffset(), s.q.config.Load().stored()
 	return h
 }

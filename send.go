@@ -260,7 +260,8 @@ func (q *Queue[T]) storeLocked(messages []unsent[T], sent []Sent) {
 }
 
 // canSendAheadLocked reports whether the changes that the store has yet to make can neither affect this send nor be affected by it.
-// They only free room and keys, unless senders are waiting for those.
+// They only free room and keys, unless senders are waiting for those. A receiver that is still
+// blocked may get this message in place of one that is due, as it would if the send had come a little earlier.
 func (q *Queue[T]) canSendAheadLocked(batch []unsent[T]) bool {
 	capacity := q.config.Load().MaxMessages
 	q.clock.checkWall()

@@ -83,7 +83,7 @@ func (s *store[T]) advanceWithin(now instant, budget *int) bool {
 		if s.nextChange > now {
 			break
 		}
-		if *budget--; *budget < 0 {
+		if *budget--; *budget < 0 && s.canPause() {
 			return false
 		}
 		s.now = max(s.now, s.nextChange)
@@ -105,6 +105,10 @@ func (s *store[T]) advanceWithin(now instant, budget *int) bool {
 	s.now = max(s.now, now)
 	return true
 }
+
+// canPause reports whether the store can be left behind at this point. A commit records only
+// the store's time, and the next Open takes every lease that had ended by then to have lapsed.
+func (s *store[T]) canPause() bool { return s.changes == nil || s.leases.Next() > s.now }
 
 // addAhead lets add store messages as of now, although the store is behind. Those that would be
 // Active are delayed until now, so that the changes before then cannot see them.

@@ -100,6 +100,9 @@ func (r record) header(h *storage.Header) record {
 	for _, n := range counts(&h.Config) {
 		r = r.int(int64(*n))
 	}
+	if h.Lag != 0 {
+		r = r.int(h.Lag)
+	}
 	return r
 }
 
@@ -113,6 +116,9 @@ func (f *fields) header() (h storage.Header) {
 	}
 	for _, n := range counts(&h.Config) {
 		*n = int(min(f.int(), math.MaxInt))
+	}
+	if len(f.rest) > 0 {
+		h.Lag = f.int()
 	}
 	return h
 }

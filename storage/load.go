@@ -44,8 +44,8 @@ func (l *loader[T]) Header(h Header) error {
 // as downtime and expire everything. So later commits store at least minClockOffset.
 func resumeTime(h Header, unixNow int64) (now, minClockOffset int64) {
 	now = int64(index.Instant(unixNow).Add(-time.Duration(h.ClockOffset)))
-	if now < h.Time {
-		return h.Time, h.ClockOffset
+	if committed := int64(index.Instant(h.Time).Add(time.Duration(max(h.Lag, 0)))); now < committed {
+		return committed, h.ClockOffset
 	}
 	return now, math.MinInt64
 }

@@ -90,7 +90,8 @@ type ChangeSet struct {
 type Header struct {
 	QueueID     uint64
 	NextSeq     uint64 // greater than every Seq that has been used
-	Time        int64  // the queue time of the commit
+	Time        int64  // the queue time up to which the commit has every change that time makes
+	Lag         int64  // how far the clock was ahead of Time; not 0 only while the queue was catching up
 	ClockOffset int64  // Unix time minus queue time, at the commit
 	Paused      bool
 	Totals      Totals

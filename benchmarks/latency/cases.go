@@ -195,7 +195,8 @@ func sendAll(r *run, q leaseq.Interface[string], b backlog, n int) {
 
 func receiveAll(r *run, q *leaseq.Queue[string]) (receipts []leaseq.Receipt) {
 	for q.Stats().Active > 0 && r.check(nil) {
-		batch, err := q.ReceiveBatch(r.ctx, setupBatchSize)
+		// As on a real clock, the leases of each batch end at an instant of their own.
+		batch, err := q.ReceiveBatch(r.ctx, setupBatchSize, leaseq.WithVisibility(leaseTime+time.Duration(len(receipts))))
 		r.check(err)
 		for _, d := range batch {
 			receipts = append(receipts, d.Receipt)
