@@ -138,6 +138,8 @@ func (e *embedded) stepWallClock(t *rapid.T) {
 	}
 	m := e.m
 	step := rapid.SampledFrom([]time.Duration{time.Second, -time.Second, time.Hour, -time.Hour}).Draw(t, "step")
+	e.queue.Stats() // a time of day has come only once the queue has seen it come
+	synctest.Wait()
 	m.wallOffset.Add(int64(step))
 	for _, msg := range m.messages {
 		if msg.timeOfDay {

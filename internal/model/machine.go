@@ -108,37 +108,45 @@ func (m *machine) sameStats(t *rapid.T, got leaseq.Stats) {
 }
 
 // collect compares the calls that have returned with those that should have.
-// Sends go first, because they tell the IDs.
+// It first learns the IDs of new messages, since any of the calls may return them.
 func (m *machine) collect(t *rapid.T) {
 	m.driver.wait()
 	finished := slices.DeleteFunc(slices.Clone(m.started), func(c *call) bool { return c.want == nil && len(c.got) == 0 })
-	slices.SortStableFunc(finished, func(a, b *call) int { return int(a.kind - b.kind) })
-	for _, c := range finished {
+	results := make([]result, len(finished))
+	for i, c := range finished {
 		if len(c.got) == 0 {
 			t.Fatalf("a call is still blocked, want %+v", *c.want)
 		}
-		got := <-c.got
-		if c.want == nil {
-			t.Fatalf("a call that should be blocked returned %+v", got)
+		if results[i] = <-c.got; c.want == nil {
+			t.Fatalf("a call that should be blocked returned %+v", results[i])
 		}
 		c.cancel()
-		m.compare(t, got, c.want)
+		m.learnIDs(t, results[i], c.want)
+	}
+	for i, c := range finished {
+		m.compare(t, results[i], c.want)
 	}
 	m.started = slices.DeleteFunc(m.started, func(c *call) bool { return c.want != nil })
 }
 
-func (m *machine) compare(t *rapid.T, got result, want *outcome) {
+// learnIDs also checks how and when the call ended.
+func (m *machine) learnIDs(t *rapid.T, got result, want *outcome) {
 	sameError(t, got.err, want.err)
 	if !got.at.Equal(want.at) || len(got.sent)+len(got.deliveries) != len(want.entries) {
 		t.Fatalf("a call returned %+v, want %+v", got, *want)
 	}
 	for i, sent := range got.sent {
-		w := want.entries[i]
-		if !w.duplicate {
+		if w := want.entries[i]; !w.duplicate {
 			m.requireFresh(t, sent.ID.String())
 			w.message.ID = sent.ID
 			m.sent = append(m.sent, w.message)
 		}
+	}
+}
+
+func (m *machine) compare(t *rapid.T, got result, want *outcome) {
+	for i, sent := range got.sent {
+		w := want.entries[i]
 		if sent.ID != w.message.ID || sent.Duplicate != w.duplicate || sent.Receipt.IsZero() != (w.lease == nil) {
 			t.Fatalf("Sent is %+v, want %+v", sent, w)
 		}
