@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"time"
 )
@@ -45,3 +46,6 @@ func (*handlerContext) Deadline() (time.Time, bool) { return time.Time{}, false 
 func (c *handlerContext) Done() <-chan struct{}     { return c.get().Done() }
 func (c *handlerContext) Err() error                { return c.get().Err() }
 func (c *handlerContext) Value(key any) any         { return c.get().Value(key) }
+
+// String keeps fmt from reading the fields, which other goroutines write.
+func (c *handlerContext) String() string { return fmt.Sprint(c.get().Context) }

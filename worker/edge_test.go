@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -81,6 +82,34 @@ func TestAPermanentFailureCountsThoughItIsWhyRunStops(t *testing.T) {
 		err := worker.Run(ctx, r.q, func(context.Context, message) error { cancel(errBoom); return worker.Permanent(errBoom) }, worker.Config{})
 		if s := r.q.Stats(); err != nil || s.Dead != 1 {
 			r.Errorf("Run gave %v, and left %+v", err, s)
+		}
+	})
+}
+
+func TestASlowOnEventDoesNotLowerTheConcurrency(t *testing.T) {
+	inBubble(t, leaseq.Config{OnEvent: func(e leaseq.Event) {
+		if e.Kind == leaseq.EventDeleted {
+			time.Sleep(time.Second)
+		}
+	}}, func(r *rig) {
+		for range 512 {
+			r.send("m")
+		}
+		r.run(r.q, worker.Config{Concurrency: 256}, func(context.Context, message) error { return nil })
+		r.want(counts{deleted: 256, inactive: 256}) // each has taken its next message, and is in OnEvent
+	})
+}
+
+func TestAHandlersContextCanBePrintedWhileItEnds(t *testing.T) {
+	inBubble(t, leaseq.Config{}, func(r *rig) {
+		printed := make(chan string)
+		r.run(r.q, worker.Config{}, func(ctx context.Context, _ message) error {
+			go func() { printed <- fmt.Sprint(ctx) }()
+			return nil
+		})
+		r.send("m")
+		if text := <-printed; !strings.HasSuffix(text, ".WithCancel") {
+			r.Errorf("the context prints as %s", text)
 		}
 	})
 }

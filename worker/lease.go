@@ -42,11 +42,11 @@ func (l *lease) isLost() bool { return l.heartbeat != nil && l.heartbeat.lost.Lo
 // leaseStart estimates when a lease that has just arrived began. That was after the call
 // was made, but a long poll may have been made hours ago. The reply is then assumed to have
 // spent a quarter of the lease on its way, which brings the first renewal forward.
-// A *leaseq.Queue shares the worker's clock, so it can show that the lease is older still.
+// A *leaseq.Queue shares the worker's clock, so it can tell the true time.
 func (p *pool[T]) leaseStart(asked, now instant, l *leaseq.Lease) instant {
 	began := now - p.VisibilityTimeout/4
-	if began > asked && p.local != nil {
-		began = min(began, l.NextVisibleTime.Sub(p.epoch)-p.VisibilityTimeout)
+	if p.local != nil {
+		began = min(now, l.NextVisibleTime.Sub(p.epoch)-p.VisibilityTimeout)
 	}
 	return max(asked, began)
 }

@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -186,6 +187,26 @@ func TestAHandlersContextHasRunsValuesAndEndsWhenItReturns(t *testing.T) {
 		r.want(counts{deleted: 1})
 		if err != nil || seen.Value(key{}) != "value" || !errors.Is(seen.Err(), context.Canceled) {
 			r.Errorf("Run gave %v; the context has the value %v and the error %v", err, seen.Value(key{}), seen.Err())
+		}
+	})
+}
+
+func TestABusyWorkerRenewsNoLeaseBeforeAThirdOfItHasPassed(t *testing.T) {
+	var renewals atomic.Int64
+	onBothClocks(t, leaseq.Config{OnEvent: func(e leaseq.Event) {
+		if e.Kind == leaseq.EventVisibilityChanged {
+			renewals.Add(1)
+		}
+	}}, func(r *rig) {
+		r.run(r.q, worker.Config{}, r.work(9*time.Second))
+		r.advance(time.Hour)
+		for range 20 {
+			r.send("m")
+		}
+		r.advance(time.Hour)
+		r.want(counts{deleted: 20})
+		if n := renewals.Load(); n != 0 {
+			r.Errorf("%d renewals of leases of 30 s, for jobs of 9 s", n)
 		}
 	})
 }

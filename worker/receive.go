@@ -71,7 +71,8 @@ func (p *pool[T]) deleteAndReceive(s *slot[T], l *lease) {
 	if p.local == nil { // otherwise an older time will do; see leaseStart
 		s.askedAt = p.now()
 	}
-	if p.inMemory && !p.full.Load() { // it can wait only for the queue's lock, and more slots would only wait there too
+	// In memory and without OnEvent, the call can wait only for the queue's lock, and more slots would only wait there too.
+	if p.inMemory && !p.full.Load() && p.local.Config().OnEvent == nil {
 		p.receivers.Add(1)
 		defer p.loseReceiver()
 	}
