@@ -99,9 +99,7 @@ func (r *runner[T]) settleCommitted(ctx context.Context, e *entry[T]) error {
 // prepare marks the entry's next tick, and sets the time to wake.
 func (r *runner[T]) prepare(ctx context.Context, e *entry[T]) error {
 	now := r.clock.now()
-
-	// A marker must not be able to come due before its tick, so a distant tick has none yet.
-	if inReach := e.tick.Add(-r.queue.hold()); now.Before(inReach) {
+	if inReach := r.inReach(e.tick); now.Before(inReach) {
 		if !e.accepted {
 			if err := r.probe(ctx, e); err != nil {
 				return err
@@ -124,6 +122,9 @@ func (r *runner[T]) prepare(ctx context.Context, e *entry[T]) error {
 	}
 	return nil
 }
+
+// inReach returns when a tick can be given its marker. A marker must not be able to come due before its tick.
+func (r *runner[T]) inReach(tick time.Time) time.Time { return tick.Add(-r.queue.hold()) }
 
 // probe makes the queue check an entry and show its clock. It sends a marker for a time long past, which
 // is void and so is removed at once. The time is random, because a duplicate would not show the clock.

@@ -18,7 +18,7 @@ import (
 )
 
 // callsPerTick is more calls than one tick and one sweep take.
-const callsPerTick = 14
+const callsPerTick = 26
 
 // atCall returns a view of q that passes the nth call from the time from on, and each later one if sticky, to fault.
 func atCall(q *queue, from time.Duration, n int, sticky bool, fault func(call func() error) error) remote {
@@ -98,14 +98,14 @@ func TestAReplicaThatStallsAtAnyCallRepeatsNothing(t *testing.T) {
 }
 
 // crash runs the service from the start, and kills it at the nth call for its first tick.
-func (s *service) crash(n int) entry {
+func (s *service) crash(n int, slowMethod string) entry {
 	e := entry{Name: "a", Spec: "@daily", Body: "a", Options: []leaseq.SendOption{leaseq.WithGroup("g")}}
 	q := openDurable(s.t, s.path)
 	s.consume(s.t, q)
 	ctx, cancel := context.WithTimeout(s.t.Context(), day+time.Minute)
 	defer cancel()
 	crashing := atCall(q, day, n, true, func(func() error) error { return leaseq.ErrClosed })
-	if err := cron.Run(ctx, crashing, e); err != nil && !errors.Is(err, leaseq.ErrClosed) {
+	if err := cron.Run(ctx, withSlowCall(crashing, slowMethod), e); err != nil && !errors.Is(err, leaseq.ErrClosed) {
 		s.t.Fatal(err)
 	}
 	synctest.Wait()
@@ -116,7 +116,7 @@ func (s *service) crash(n int) entry {
 func TestACrashAtAnyCallNeitherLosesNorRepeatsTheTick(t *testing.T) {
 	for n := range callsPerTick {
 		testService(t, func(t *testing.T, s *service) {
-			left := s.up(day+time.Hour, 2*day, s.crash(n))
+			left := s.up(day+time.Hour, 2*day, s.crash(n, ""))
 			if got := ticks(s.take()); !slices.Equal(got, []string{"a 1d", "a 2d"}) || left != 1 {
 				t.Errorf("after a crash at call %d the runs were %q, and %d messages are left", n, got, left)
 			}
@@ -124,16 +124,35 @@ func TestACrashAtAnyCallNeitherLosesNorRepeatsTheTick(t *testing.T) {
 	}
 }
 
+// withSlowCall holds up the first call of a method for the first tick. A sweep is due then too, and begins with a List.
+func withSlowCall(r remote, slow string) remote {
+	var delayed atomic.Bool
+	next := r.around
+	r.around = func(ctx context.Context, method string, call func() error) error {
+		switch {
+		case time.Since(origin) < day:
+		case method == slow && !delayed.Swap(true):
+			time.Sleep(time.Second)
+		case method == "List" && slow != "":
+			time.Sleep(time.Millisecond) // so that the slow Send is the entry's, and not the sweep's
+		}
+		return next(ctx, method, call)
+	}
+	return r
+}
+
 func TestACrashAtAnyCallLeavesATickToRunAfterDowntime(t *testing.T) {
-	for n := range callsPerTick {
-		testService(t, func(t *testing.T, s *service) {
-			e := s.crash(n)
-			s.take()
-			s.up(3*day+time.Hour, 3*day+2*time.Hour, e)
-			if len(s.take()) == 0 {
-				t.Errorf("after a crash at call %d no missed tick ran", n)
-			}
-		})
+	for _, slow := range []string{"", "List", "Send"} {
+		for n := range callsPerTick {
+			testService(t, func(t *testing.T, s *service) {
+				e := s.crash(n, slow)
+				s.take()
+				s.up(3*day+time.Hour, 3*day+2*time.Hour, e)
+				if len(s.take()) == 0 {
+					t.Errorf("after a crash at call %d, with a slow %q, no missed tick ran", n, slow)
+				}
+			})
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package cron
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -100,10 +101,7 @@ func (r *runner[T]) tend(ctx context.Context, h held) (err error) {
 	case e != nil && !isTick(e.schedule, h.time): // the Spec has changed
 		err = r.queue.remove(ctx, h.id)
 	case e != nil && !now.Before(h.time):
-		var id leaseq.ID
-		if id, err = r.commit(ctx, e, h.time); err == nil {
-			err = r.settle(ctx, id, h.time)
-		}
+		err = r.sendHeld(ctx, e, h.time)
 	case h.isMarker && h.visible.Sub(now) < hold-hold/28: // otherwise it is new, or another replica has just done this
 		err = r.queue.reschedule(ctx, h.id, r.queue.holdEnd())
 	}
@@ -111,6 +109,20 @@ func (r *runner[T]) tend(ctx context.Context, h held) (err error) {
 		return fmt.Errorf("entry %q: %w", h.name, err)
 	}
 	return nil
+}
+
+// sendHeld sends the tick at t. The entry may be about to do so too, and not have marked its next tick yet.
+// As in advance, that marker goes first.
+func (r *runner[T]) sendHeld(ctx context.Context, e *entry[T], t time.Time) error {
+	id, err := r.commit(ctx, e, t)
+	if err != nil {
+		return err
+	}
+	now := r.clock.now()
+	if next := e.schedule.next(now); !now.Before(r.inReach(next)) {
+		_, _, err = r.mark(overCapacity(ctx, id), e, next)
+	}
+	return cmp.Or(err, r.settle(ctx, id, t))
 }
 
 // isAbandoned reports whether to remove a held message whose name this Run does not know.
