@@ -92,6 +92,25 @@ func TestExtremeTimesWork(t *testing.T) {
 	wantEqual(t, mustSend(t, q, "m", leaseq.WithDedupKey("k")).Duplicate, true)
 }
 
+func TestListPagesThroughTimesThatAFloatCannotHold(t *testing.T) {
+	const n = 8
+	clock := newClock(t)
+	q, _ := replicas(t, leaseq.Config{}, clock)
+	for range n {
+		clock.Add(time.Microsecond)
+		mustSend(t, q, "m")
+		check(t, q.Retry(t.Context(), take(t, q, "m").Receipt, math.MaxInt64, "down"))
+	}
+	seen, cursor := map[leaseq.ID]bool{}, ""
+	for range n {
+		page, next, err := q.List(t.Context(), leaseq.Delayed, cursor, 1)
+		check(t, err)
+		seen[page[0].ID], cursor = true, next
+	}
+	wantEqual(t, len(seen), n)
+	wantEqual(t, cursor, "")
+}
+
 func TestABodyThatCannotBeReadComesWithItsLease(t *testing.T) {
 	client := newClient(t, pgtest.Schema(t), nil)
 	texts := open(t, client, leaseq.Config{})

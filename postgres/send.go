@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -159,11 +160,32 @@ func (q *Queue[T]) sendThrough(ctx context.Context, body T, opts []leaseq.SendOp
 		case stored.Valid:
 			return leaseq.Sent{}, rules.NoRoom(capacity, used, 0)
 		}
-		s, err := q.catchUp(ctx) // messages that have expired take room and hold keys until a round drops them
-		if err != nil {
+		if stored.Int64, err = q.recount(ctx, capacity, used); err != nil {
 			return leaseq.Sent{}, err
 		}
-		stored = sql.NullInt64{Int64: int64(s.stored()), Valid: true}
+		stored.Valid = true
+	}
+}
+
+// recountWait is how long a queue that looks full is given to show that it is not.
+const recountWait = 2 * time.Second
+
+// recount returns how many messages are stored after a round. Until then, those that have expired take room and hold keys.
+// Behind a pooler, the round may have to wait for the very transactions that are sending.
+func (q *Queue[T]) recount(ctx context.Context, capacity, used int) (int64, error) {
+	limited := ctx
+	if used > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, recountWait)
+		defer cancel()
+	}
+	switch s, err := q.catchUp(limited); {
+	case err == nil:
+		return int64(s.stored()), nil
+	case limited.Err() != nil && ctx.Err() == nil:
+		return 0, rules.NoRoom(capacity, used, 0)
+	default:
+		return 0, err
 	}
 }
 

@@ -329,3 +329,12 @@ func TestNeitherSideOfANoticeTrustsWhatItReadBeforeTheLock(t *testing.T) {
 	check(t, batch())
 	wantEqual(t, ask(isWatched), false) // the inbox was busy
 }
+
+func TestSendTxReportsAFullQueueThoughNoRoundCanRun(t *testing.T) {
+	t.Parallel()
+	schema := pgtest.Schema(t)
+	q := open(t, newClient(t, schema, nil), leaseq.Config{MaxMessages: 1})
+	mustSend(t, q, "first")
+	holdLock(t, schema)
+	wantErr(t, errOf(q.SendTx(t.Context(), beginTx(t), "second")), leaseq.ErrFull)
+}

@@ -5,9 +5,14 @@ RETURN clock_timestamp();
 CREATE FUNCTION leaseq.micros(n bigint) RETURNS interval LANGUAGE sql IMMUTABLE
 RETURN n * interval '1 microsecond';
 
+-- A time, from microseconds since the Unix epoch. A product with an interval is a float, which
+-- loses microseconds after the year 2255. Each of these two parts has few enough bits.
+CREATE FUNCTION leaseq.from_unix(n bigint) RETURNS timestamptz LANGUAGE sql STABLE
+RETURN timestamptz 'epoch' + (leaseq.micros(n & ~1048575::bigint) + leaseq.micros(n & 1048575));
+
 -- The end of a delay, which the client gives in microseconds: from now, or else from the Unix epoch.
 CREATE FUNCTION leaseq.deadline(now timestamptz, delay bigint, unix_time bigint) RETURNS timestamptz LANGUAGE sql STABLE
-RETURN greatest(now + leaseq.micros(delay), timestamptz 'epoch' + leaseq.micros(unix_time));
+RETURN greatest(now + leaseq.micros(delay), leaseq.from_unix(unix_time));
 
 -- The most rows that one step of catching up changes. It bounds how long a round holds the lock.
 CREATE FUNCTION leaseq.step_size() RETURNS integer LANGUAGE sql IMMUTABLE

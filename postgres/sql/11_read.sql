@@ -14,7 +14,7 @@ CREATE FUNCTION leaseq.list(queue_id bigint, listed leaseq.place, only_retrying 
 RETURNS SETOF bytea LANGUAGE plpgsql STABLE AS $body$
 DECLARE
     q leaseq.states := leaseq.bounds_of(queue_id);
-    after_time timestamptz := timestamptz 'epoch' + leaseq.micros(unix_time);
+    after_time timestamptz := leaseq.from_unix(unix_time);
     returned bigint;
     last_lane integer := coalesce(leaseq.lane_for(listed, 16::smallint, 0, array_fill(0, ARRAY[32])), 0);
 BEGIN
