@@ -16,7 +16,7 @@ const (
 	freeBytes = 16 << 10
 
 	// mostGrowth is how much a request that holds a share can always add to it in the end; see tryLocked.
-	mostGrowth = budgetBytes / 8
+	mostGrowth = 12 << 20
 
 	// budgetWait is how long a request waits for its share before it is refused.
 	budgetWait = 2 * time.Second
@@ -34,10 +34,11 @@ var errBusy = mns.Errorf(mns.TooManyRequests, "too many large requests and repli
 // A budget bounds the memory of the requests and replies in flight. A queue's requests
 // never hold more than is left free, so clients that stall on one queue leave room for the others.
 type budget struct {
-	mu      sync.Mutex
-	used    int
-	byQueue map[string]int
-	waiting []*budgetWaiter // in order of arrival
+	mu        sync.Mutex
+	used      int
+	byQueue   map[string]int
+	waiting   []*budgetWaiter // in order of arrival
+	overdrawn *hold           // the one that has grown beyond its due, or nil
 }
 
 // A hold is one request's part of a budget.
@@ -94,10 +95,16 @@ func (b *budget) release(h *hold) {
 func (b *budget) tryLocked(h *hold, bytes int) bool {
 	more := bytes - h.bytes
 	share, free := b.byQueue[h.queue]+more, budgetBytes-b.used-more
-	if h.bytes == 0 && share > more { // a newcomer leaves room for those before it to grow, or they could all wait for each other
+	if h.bytes == 0 && share > more { // a newcomer leaves room for those before it to grow
 		free /= 2
 	}
-	if more > 0 && share > free {
+	switch {
+	case bytes == 0 && b.overdrawn == h:
+		b.overdrawn = nil
+	case more <= 0 || share <= free:
+	case h.bytes > 0 && more <= mostGrowth && b.overdrawn == nil:
+		b.overdrawn = h // or requests that each hold a part could all wait for each other
+	default:
 		return false
 	}
 	b.used, b.byQueue[h.queue], h.bytes = b.used+more, share, bytes

@@ -2,6 +2,7 @@ package mnsserver_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -157,6 +158,27 @@ func TestManyLongPollsThatWakeTogetherOnDiskAreAllAnswered(t *testing.T) {
 		synctest.Wait()
 		check(t, f.q.Resume(t.Context()))
 		clients.Wait()
+	})
+}
+
+func TestLargeDeliveriesToAFullQueueHoldUpNoOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, large := startWithTopic(t, mnsserver.Config{}), largeBody[:60_000]
+		setCapacity(t, f.q, 1)
+		for i := range 100 {
+			f.subscribe(fmt.Sprint("s", i), queueEndpoint, simplified).is(201)
+		}
+		for range 6 {
+			f.publish(large).is(201)
+		}
+		time.Sleep(time.Second)
+		f.do("PUT /topics/other", "").is(201)
+		f.do("PUT /topics/other/subscriptions/s", element("Subscription", element("Endpoint", "acs:mns:r:1:queues/late"), simplified)).is(201)
+		f.do("POST /topics/other/messages", message(large)).is(201)
+		late, err := f.CreateQueue("late", mnsserver.Attributes{})
+		check(t, err)
+		time.Sleep(5 * time.Second)
+		equal(t, "the messages in the other queue", late.Stats().Active, 1)
 	})
 }
 

@@ -46,7 +46,7 @@ func (s *Server) receiveMessages(x *exchange, h *servedQueue) error {
 	waited := errors.Is(err, leaseq.ErrEmpty) && wait > 0
 	if waited {
 		// A poll holds nothing while it waits. Once it has leases it cannot be refused, since the queue will read the bodies.
-		// It takes all that it may need in one step, or polls that each held a part could wait for each other for ever.
+		// It takes the memory for all its bodies in one step, or polls that each held a part could wait for each other for ever.
 		x.unreserve()
 		deliveries, err = s.longPoll(ctx, h, n, wait, leaseq.NotifyLeased(func(leaseq.ID) {
 			_ = x.reserveWithin(context.WithoutCancel(ctx), n*h.fetchMemory(), math.MaxInt64)

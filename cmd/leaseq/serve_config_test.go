@@ -73,6 +73,8 @@ func TestAMistakeInTheConfigFileGivesItsPlaceAndCause(t *testing.T) {
 		`{"queues": [{"name": "a", "maxReceiveCount": 1, "deadLetterQueue": "b"}]}`: `queue 1 \("a"\): its deadLetterQueue "b"`,
 		"{\"users\": [{\"id\": \"a\"}],\n\"queues\": [{\"id\": 1}, {\"id\": 2}]}":   `line 2, column 13: the field "id" is unknown`,
 		strings.Replace(producerConfig, "Effect", "Principal", 1):                   `policy 2: line 2, column 3: the field "Principal" is unknown`,
+		"{\"\xb1\xb8\xd7\xa2\": 1}":                                                 "line 1, column 3: the text is not UTF-8",
+		"\n\n" + `{"users": [{"id": "a", "secret": "b", "policies": [null]}]}`:      `policy 1: "null" is neither`,
 		`[]`:                         "the top level cannot be a JSON array",
 		`{"users": [], "Users": []}`: `"Users" is repeated`,
 		`{"users": [{"id": "a"}]}`:   `user 1 \("a"\): it needs an ID and a secret`,

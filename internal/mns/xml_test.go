@@ -162,8 +162,8 @@ func FuzzSimpleTextReadsAsTheTokenizerDoes(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw string) {
 		var simple, tokenized Outgoing
 		_, errSimple := Decode([]byte("<Message><MessageBody>"+raw+"</MessageBody></Message>"), &simple)
-		_, errTokenized := Decode([]byte("<Message><MessageBody><![CDATA[]]>"+raw+"</MessageBody></Message>"), &tokenized)
-		if (errSimple == nil) != (errTokenized == nil) || errSimple == nil && *simple.MessageBody != *tokenized.MessageBody {
+		_, errTokenized := Decode([]byte("<Message><MessageBody><![CDATA[x]]>"+raw+"</MessageBody></Message>"), &tokenized)
+		if (errSimple == nil) != (errTokenized == nil) || errSimple == nil && "x"+*simple.MessageBody != *tokenized.MessageBody {
 			t.Errorf("%q gives %v, and through the tokenizer %v", raw, errSimple, errTokenized)
 		}
 	})

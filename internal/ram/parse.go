@@ -6,9 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/leaseq/leaseq/internal/strictjson"
 )
@@ -57,7 +58,7 @@ func (l *list) UnmarshalJSON(text []byte) error {
 // Parse reads a policy's JSON, or the name of a system policy. It refuses whatever [Policy.Allows] would not enforce.
 func Parse(text string, a Account) (Policy, error) {
 	if text = cmp.Or(systemPolicies[strings.TrimSpace(text)], text); !strings.Contains(text, "{") {
-		return nil, fmt.Errorf("%.80q is neither JSON nor one of %v", text, slices.Sorted(maps.Keys(systemPolicies)))
+		return nil, fmt.Errorf("%.80q is neither JSON nor one of %v", strings.TrimSpace(text), slices.Sorted(maps.Keys(systemPolicies)))
 	}
 	var doc struct {
 		Version   string
@@ -109,54 +110,69 @@ func isAction(pattern string) bool {
 		slices.ContainsFunc(mnsActions, func(action string) bool { return matches(pattern, "mns:"+action) })
 }
 
+// checkResource catches a pattern that is meant for MNS but can match nothing here, which would make a Deny do nothing.
+// If the server has a region or an account, a pattern may name another.
 func (a Account) checkResource(pattern string) error {
-	fields := strings.SplitN(pattern, ":", 5)
+	fields, anyAccount := strings.SplitN(pattern, ":", 5), Account{anyName, anyName}
+	if a.Region != "" {
+		a.Region = anyName
+	}
+	if a.ID != "" {
+		a.ID = anyName
+	}
 	switch {
-	case !matches(fields[0], "acs") || len(fields) < 5 && !strings.Contains(pattern, "*"):
+	case a.hasMatch(pattern):
+		return nil
+	case !matches(fields[0], "acs") || len(fields) < 2 || len(fields) < 5 && !strings.Contains(pattern, "*"):
 		return errors.New("must be * or have the form acs:mns:REGION:ACCOUNT:/PATH")
-	case len(fields) < 3 || !matches(strings.ToLower(fields[1]), "mns"):
+	case !matches(strings.ToLower(fields[1]), "mns"):
 		return nil
 	case !matches(fields[1], "mns"):
 		return errors.New("must have mns in lower case")
-	case a.Region == "" && !isWild(fields[2]):
-		return errors.New("names a region; write * there, or set the server's region")
-	case a.ID == "" && len(fields) > 3 && !isWild(fields[3]):
+	case Account{a.Region, anyName}.hasMatch(pattern):
 		return errors.New("names an account; write * there, or set the server's account")
+	case anyAccount.hasMatch(pattern), Account{anyName, a.ID}.hasMatch(pattern):
+		return errors.New("names a region; write * there, or set the server's region")
 	case len(fields) == 5 && !strings.HasPrefix(fields[4], "/") && !strings.HasPrefix(fields[4], "*"):
 		return errors.New("needs a slash at the start of its path")
-	case len(fields) == 5 && !couldMatchAPath(fields[4]):
-		return errors.New("matches the path of no operation")
 	}
-	return nil
+	return errors.New("matches the path of no operation")
 }
 
-// isWild reports whether a field is empty or begins with a star, which may cross into the next fields.
-func isWild(field string) bool { return field == "" || field[0] == '*' }
+// In a shape, anyName stands for one or more letters, digits and hyphens.
+const anyName = "N"
 
-// pathShapes are the paths of the operations, with N for a name.
+// pathShapes are the paths of the operations.
 var pathShapes = []string{
 	"/", "/queues", "/queues/N", "/queues/N/messages", "/commonbuy/openservice",
 	"/topics", "/topics/N", "/topics/N/messages", "/topics/N/subscriptions", "/topics/N/subscriptions/N",
 }
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9?-]+$`)
+func (a Account) hasMatch(pattern string) bool {
+	return slices.ContainsFunc(pathShapes, func(path string) bool { return canMatch(pattern, a.Resource(path)) })
+}
 
-// couldMatchAPath catches a misspelling before the first star.
-func couldMatchAPath(pattern string) bool {
-	start, _, hasStar := strings.Cut(pattern, "*")
-	if hasStar {
-		start += "*"
-	}
-	given := strings.Split(start, "/")
-	return slices.ContainsFunc(pathShapes, func(shape string) bool {
-		parts := strings.Split(shape, "/")
-		if hasStar && len(parts) > len(given) {
-			parts = parts[:len(given)]
+// canMatch reports whether pattern matches some text of that shape, which has fewer than 63 bytes.
+func canMatch(pattern, shape string) bool {
+	reached := uint64(1) // bit i: the pattern so far can match the shape up to its byte i
+	for _, c := range []byte(pattern) {
+		if c == '*' {
+			reached |= -reached // every later byte too
+			continue
 		}
-		return slices.EqualFunc(given, parts, func(given, part string) bool {
-			return part == "N" && namePattern.MatchString(strings.ReplaceAll(given, "*", "?")) || part != "N" && matches(given, part)
-		})
-	})
+		fitsName := c == '?' || c == '-' || c < utf8.RuneSelf && (unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)))
+		var next uint64
+		for i, want := range []byte(shape) {
+			switch here := reached & (1 << i); {
+			case want == anyName[0] && fitsName:
+				next |= here | here<<1 // the name goes on, or ends
+			case want != anyName[0] && (c == want || c == '?'):
+				next |= here << 1
+			}
+		}
+		reached = next
+	}
+	return reached&(1<<len(shape)) != 0
 }
 
 func (s *statement) readConditions(conditions map[string]map[string]list) error {

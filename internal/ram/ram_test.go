@@ -37,6 +37,9 @@ func TestWhatWouldNotBeEnforcedIsRefused(t *testing.T) {
 		allow + `"Resource": "/queues/*"`:                                                   "have the form",
 		allow + `"Resource": "acs:mns:*:*:queues/a"`:                                        "needs a slash",
 		allow + `"Resource": "acs:mns:cn-hangzhou:*:/queues/a"`:                             "names a region",
+		allow + `"Resource": "acs:mns:*hangzhou:*:/queues/a"`:                               "names a region",
+		allow + `"Resource": "acs:mns:*:*123:/queues/a"`:                                    "names an account",
+		allow + `"Resource": "acs:mns:*:*:/queues/*/mesages"`:                               "the path of no operation",
 		allow + `"Resource": "acs:mns:*:123:/queues/a"`:                                     "names an account",
 		`"Effect": "Deny", "Action": "mns:DeleteQeue", "Resource": "*"`:                     "no action of MNS",
 		allow + `"Resource": "acs:mns:*:*:/queue/jobs"`:                                     "no operation",
@@ -74,4 +77,22 @@ func TestDecisions(t *testing.T) {
 			t.Errorf("%+v", c)
 		}
 	}
+}
+
+func TestPropertyAPatternThatMatchesAResourceIsAccepted(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		a := rapid.SampledFrom([]Account{{}, {Region: "cn-hangzhou"}, {ID: "123"}, {"cn-hangzhou", "123"}}).Draw(t, "account")
+		pattern := a.Resource(strings.ReplaceAll(rapid.SampledFrom(pathShapes).Draw(t, "path"), anyName, "New-1"))
+		for range rapid.IntRange(0, 3).Draw(t, "wildcards") {
+			from := rapid.IntRange(0, len(pattern)-1).Draw(t, "from")
+			if to := rapid.IntRange(from, len(pattern)).Draw(t, "to"); to == from+1 && pattern[from] != '*' {
+				pattern = pattern[:from] + "?" + pattern[to:]
+			} else {
+				pattern = pattern[:from] + "*" + pattern[to:]
+			}
+		}
+		if err := a.checkResource(pattern); err != nil {
+			t.Fatalf("%q %v", pattern, err)
+		}
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // Decode is [json.Unmarshal], but refuses a field that is unknown or repeated, and skips a byte order mark.
@@ -19,6 +20,11 @@ func Decode[V any](text []byte, into *V) error {
 		before := text[:offset]
 		line, column := bytes.Count(before, []byte("\n"))+1, len(bytes.Runes(before[bytes.LastIndexByte(before, '\n')+1:]))
 		return fmt.Errorf("line %d, column %d: %s", line, column, fmt.Sprintf(format, args...))
+	}
+	for i, r := range string(text) { // package json would put U+FFFD in place of such a byte
+		if r == utf8.RuneError && !bytes.HasPrefix(text[i:], []byte("\uFFFD")) {
+			return at(int64(i+1), "the text is not UTF-8")
+		}
 	}
 	var syntax *json.SyntaxError
 	if errors.As(json.Unmarshal(text, new(json.RawMessage)), &syntax) {
