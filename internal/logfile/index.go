@@ -46,8 +46,7 @@ type liveSet struct {
 
 	// byAge has each put in the order of the log, from the oldest that is still live.
 	// Later entries may have been replaced or deleted since.
-	byAge  []put
-	passed int // how many entries have been cut from the front of byAge, and are still in its array
+	byAge putQueue
 
 	bytes int64          // in the live frames
 	spare int64          // asked for by the live records
@@ -60,6 +59,39 @@ type put struct {
 	table  Table
 }
 
+// A putQueue is kept in chunks, none of them empty, so that no commit has to copy it all to make it grow.
+type putQueue [][]put
+
+const chunkSize = 4096
+
+func (q *putQueue) push(p put) {
+	if n := len(*q); n == 0 || len((*q)[n-1]) >= chunkSize {
+		*q = append(*q, nil)
+	}
+	last := &(*q)[len(*q)-1]
+	*last = append(*last, p)
+}
+
+func (q putQueue) first() put { return q[0][0] }
+
+func (q *putQueue) pop() {
+	if first := &(*q)[0]; len(*first) > 1 {
+		*first = (*first)[1:]
+	} else {
+		*first, *q = nil, (*q)[1:]
+	}
+}
+
+func (q putQueue) all(yield func(put) bool) {
+	for _, chunk := range q {
+		for _, p := range chunk {
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
 // apply makes the change of a frame whose value lies at offset.
 func (s *liveSet) apply(h *header, offset int64, damaged bool) {
 	switch h.kind {
@@ -69,7 +101,7 @@ func (s *liveSet) apply(h *header, offset int64, damaged bool) {
 			s.account(old, -1)
 		}
 		s.account(at, 1)
-		s.byAge = append(s.byAge, put{h.key, offset, h.table})
+		s.byAge.push(put{h.key, offset, h.table})
 	case kindDelete:
 		s.delete(h.table, h.key)
 	case kindClear:
@@ -112,18 +144,12 @@ func (s *liveSet) locate(p put) (at Location, live bool) {
 
 // oldest returns the offset of the oldest live frame, or otherwise if there is none.
 func (s *liveSet) oldest(otherwise int64) int64 {
-	for ; len(s.byAge) > 0; s.byAge, s.passed = s.byAge[1:], s.passed+1 {
-		if _, live := s.locate(s.byAge[0]); live {
-			break
+	for ; len(s.byAge) > 0; s.byAge.pop() {
+		if at, live := s.locate(s.byAge.first()); live {
+			return at.Offset - headerSize
 		}
 	}
-	if s.passed > 2*len(s.byAge) {
-		s.byAge, s.passed = append([]put(nil), s.byAge...), 0
-	}
-	if len(s.byAge) == 0 {
-		return otherwise
-	}
-	return s.byAge[0].offset - headerSize
+	return otherwise
 }
 
 // snapshot returns, in O(1), a copy of the index that can be read while s changes.

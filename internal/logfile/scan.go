@@ -232,7 +232,7 @@ func (s *scanner) reconcile(manifest *finding) {
 func (s *scanner) finish() {
 	s.head = s.confirmed
 	for s.live.oldest(s.start) < s.start {
-		s.live.delete(s.live.byAge[0].table, s.live.byAge[0].key)
+		s.live.delete(s.live.byAge.first().table, s.live.byAge.first().key)
 	}
 	for _, gap := range s.gaps {
 		if gap.end > s.start {

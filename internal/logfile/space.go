@@ -118,8 +118,11 @@ func (f *File) makeRoom(b *Batch, root []byte) error {
 	return f.err
 }
 
-// compactionStep is the most bytes that one step copies, unless one record is larger. Commits wait for a step.
-const compactionStep = 1 << 20
+// Commits wait for a step of compaction, so it copies at most this much.
+const (
+	compactionStep    = 1 << 20 // bytes, unless one record is larger
+	compactionRecords = 4096    // each takes a read of its own
+)
 
 // compact copies the oldest live records to the end of the log, so that their segments can be
 // reused. With newSegment, it first pads the log to the end of its segment. It returns false if it has failed or has no room.
@@ -129,21 +132,21 @@ func (f *File) compact(newSegment bool) bool {
 	if newSegment {
 		b.add(header{kind: kindPadding}, zeros[:segmentData-f.head%segmentData])
 	}
-	room, copied := f.free()-commitSize(f.root), false
-	for _, p := range f.live.byAge {
+	room, copied := f.free()-commitSize(f.root), 0
+	for p := range f.live.byAge.all {
 		at, live := f.live.locate(p)
 		if !live {
 			continue
 		}
 		start, end := len(b.frames), len(b.frames)+headerSize+int(at.Size)
-		if int64(end) > room && !copied {
+		if int64(end) > room && copied == 0 {
 			return false
 		}
-		if int64(end) > min(room, compactionStep) && copied {
+		if int64(end) > min(room, compactionStep) && copied > 0 || copied == compactionRecords {
 			break
 		}
 		// The checksum is copied too, so a value that has rotted is still known to be wrong.
-		b.frames, copied = slices.Grow(b.frames, end-start)[:end], true
+		b.frames, copied = slices.Grow(b.frames, end-start)[:end], copied+1
 		(&header{kindPut, p.table, at.spare, at.Size, p.key, at.Sum}).put(b.frames[start:])
 		if _, f.err = f.ReadAt(b.frames[start+headerSize:], at.Offset); f.err != nil {
 			return false
