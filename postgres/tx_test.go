@@ -269,7 +269,8 @@ func TestSendTxCountsEarlierTransactionsThatNoRoundHasSeen(t *testing.T) {
 		}
 		bounded, _ := replicas(t, leaseq.Config{MaxMessages: 3}, nil)
 		accepted := 0
-		for ; accepted < 1000 && !errors.Is(errOf(commit(bounded)), leaseq.ErrFull); accepted++ {
+		for accepted < 1000 && !errors.Is(errOf(commit(bounded)), leaseq.ErrFull) {
+			accepted++
 		}
 		if accepted != 3 && (level != pgx.Serializable || accepted < 3 || accepted == 1000) { // there, it counts in the background
 			t.Errorf("at %s, a capacity of 3 took %d messages", level, accepted)
