@@ -17,11 +17,17 @@ func BenchmarkPublish(b *testing.B) {
 		to                string
 		subscribers, size int
 	}{
-		{"queue", 1, 100}, {"queue", 100, 100}, {"queue", 1, 60_000}, {"queue", 100, 60_000}, {"http", 1, 100}, {"http", 10, 100}, {"http", 1, 60_000},
+		{"queue", 1, 100}, {"queue", 100, 100}, {"queue", 1, 60_000}, {"queue", 100, 60_000},
+		{"disk", 1, 100}, {"disk", 100, 100}, {"disk", 1, 60_000}, {"disk", 100, 60_000},
+		{"http", 1, 100}, {"http", 10, 100}, {"http", 1, 60_000},
 	} {
 		b.Run(fmt.Sprintf("%s/subscribers=%d/bytes=%d", c.to, c.subscribers, c.size), func(b *testing.B) {
 			var pushes sync.WaitGroup
-			f, url, body := startWithTopic(b, mnsserver.Config{}), queueEndpoint, strings.Repeat("x", c.size)
+			var cfg mnsserver.Config
+			if c.to == "disk" {
+				cfg.Store = diskStore{mnsserver.MemoryStore, b.TempDir()}
+			}
+			f, url, body := startWithTopic(b, cfg), queueEndpoint, strings.Repeat("x", c.size)
 			if c.to == "http" {
 				url = endpoint(b, func(http.ResponseWriter, *http.Request) { pushes.Done() })
 			}

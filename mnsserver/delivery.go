@@ -82,29 +82,26 @@ func (d *delivery) loadBody(ctx context.Context, m leaseq.Message[string], h *ho
 }
 
 // enqueue waits for room. If the queue fails, the worker tries again until the backlog's retention ends.
+// Large messages take turns, so that those for a full queue cannot hold all of the budget while they wait.
 func (d *delivery) enqueue(ctx context.Context, m leaseq.Message[string]) error {
-	for {
-		if err := d.tryEnqueue(ctx, m); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
-			return err
-		}
-	}
-}
-
-// tryEnqueue waits only a second for room if it holds a part of the budget, which deliveries to other queues need too.
-func (d *delivery) tryEnqueue(ctx context.Context, m leaseq.Message[string]) error {
-	memory := hold{queue: enqueueHolder}
-	defer d.courier.budget.release(&memory)
-	m, errBody := d.loadBody(ctx, m, &memory)
-	to, errQueue := d.courier.queues.get(d.queueName)
-	if err := cmp.Or(errBody, errQueue); err != nil {
+	to, err := d.courier.queues.get(d.queueName)
+	if err != nil {
 		return err
 	}
-	if memory.bytes > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Second)
-		defer cancel()
+	if _, isLarge := m.Attributes[sizeAttribute]; isLarge {
+		select {
+		case to.deliveryTurn <- struct{}{}:
+			defer func() { <-to.deliveryTurn }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	_, err := to.queue.Send(ctx, m.Body, leaseq.WithAttributes(m.Attributes), leaseq.WithGroup(m.Group))
+	memory := hold{queue: enqueueHolder}
+	defer d.courier.budget.release(&memory)
+	if m, err = d.loadBody(ctx, m, &memory); err != nil {
+		return err
+	}
+	_, err = to.queue.Send(ctx, m.Body, leaseq.WithAttributes(m.Attributes), leaseq.WithGroup(m.Group))
 	if errors.Is(err, leaseq.ErrInvalidArgument) {
 		return worker.Permanent(err)
 	}

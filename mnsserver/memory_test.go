@@ -182,6 +182,49 @@ func TestLargeDeliveriesToAFullQueueHoldUpNoOthers(t *testing.T) {
 	})
 }
 
+func TestALargeDeliveryToAFullQueueKeepsItsPlaceAmongSmallOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, large := startWithTopic(t, mnsserver.Config{}), largeBody[:5000]
+		setCapacity(t, f.q, 1)
+		f.subscribe("s", queueEndpoint, simplified).is(201)
+		for _, body := range []string{"small", "small", "small", large} {
+			f.publish(body).is(201)
+			synctest.Wait()
+		}
+		for i := range 4 {
+			f.publish("small").is(201)
+			time.Sleep(2 * time.Second)
+			d, err := f.q.Receive(t.Context())
+			check(t, err)
+			check(t, f.q.Delete(t.Context(), d.Receipt))
+			equal(t, "whether it is the large one", d.Body == large, i == 3)
+		}
+	})
+}
+
+// slowReader gives 32 KiB in each millisecond.
+type slowReader struct{ io.Reader }
+
+func (r slowReader) Read(p []byte) (int, error) {
+	time.Sleep(time.Millisecond)
+	return r.Reader.Read(p[:min(len(p), 32<<10)])
+}
+
+func TestManyLargeRequestsOfUnknownLengthThatArriveTogetherAllSucceed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, mnsserver.Config{})
+		var clients sync.WaitGroup
+		for range 50 {
+			clients.Go(func() {
+				r := request(t.Context(), "POST "+messages, message(strings.Repeat("&quot;", 30_000)))
+				r.ContentLength, r.Body = -1, io.NopCloser(slowReader{r.Body})
+				equal(t, "a send", f.serve(r).Code, 201)
+			})
+		}
+		clients.Wait()
+	})
+}
+
 func TestManyLargePublishesWaitTheirTurnAndAllSucceed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := startWithTopic(t, mnsserver.Config{})

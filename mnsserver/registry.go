@@ -17,9 +17,10 @@ import (
 // change replaces the whole value.
 type servedQueue struct {
 	QueueInfo
-	queue    *leaseq.Queue[string] // nil if the queue is unavailable
-	declared QueueConfig
-	moversIn []*mover // of the queues whose dead-letter queue this is
+	queue        *leaseq.Queue[string] // nil if the queue is unavailable
+	declared     QueueConfig
+	moversIn     []*mover      // of the queues whose dead-letter queue this is
+	deliveryTurn chan struct{} // has one slot; see enqueue
 }
 
 func (h *servedQueue) close() error {
@@ -69,7 +70,7 @@ func (r *registry) open(info QueueInfo) (h *servedQueue, err error) {
 	if err := cmp.Or(info.Err, mns.CheckQueueName(info.Name), info.Attributes.check()); err != nil {
 		return nil, err
 	}
-	h = &servedQueue{QueueInfo: info, declared: r.declared[info.Name]}
+	h = &servedQueue{QueueInfo: info, declared: r.declared[info.Name], deliveryTurn: make(chan struct{}, 1)}
 	cfg := info.Attributes.applyTo(leaseq.Config{Clock: r.cfg.Clock, Limits: propertyLimits, MaxDequeueCount: h.declared.MaxReceiveCount})
 	for _, m := range r.movers {
 		switch info.Name {

@@ -21,7 +21,8 @@ const (
 var errTooLarge = mns.Errorf(mns.InvalidArgument, "the request's body is longer than the limit of %d bytes", maxRequestBytes)
 
 // unknownSizes are the steps in which a body of unknown length is read, each with its own share of the budget.
-var unknownSizes = []int{1 << 10, 128 << 10, maxRequestBytes}
+// No step adds more than mostGrowth to that.
+var unknownSizes = []int{1 << 10, 128 << 10, 1 << 20, maxRequestBytes}
 
 // readBody reads the request's body, and checks it against its Content-MD5.
 func (x *exchange) readBody() error {

@@ -123,7 +123,7 @@ func (a Account) checkResource(pattern string) error {
 	switch {
 	case a.hasMatch(pattern):
 		return nil
-	case !matches(fields[0], "acs") || len(fields) < 2 || len(fields) < 5 && !strings.Contains(pattern, "*"):
+	case !matches(fields[0], "acs") || len(fields) < 2 || fields[1] == "" || len(fields) < 5 && !strings.Contains(pattern, "*"):
 		return errors.New("must be * or have the form acs:mns:REGION:ACCOUNT:/PATH")
 	case !matches(strings.ToLower(fields[1]), "mns"):
 		return nil
@@ -133,6 +133,8 @@ func (a Account) checkResource(pattern string) error {
 		return errors.New("names an account; write * there, or set the server's account")
 	case anyAccount.hasMatch(pattern), Account{anyName, a.ID}.hasMatch(pattern):
 		return errors.New("names a region; write * there, or set the server's region")
+	case len(fields) == 5 && (a.Region != "" && fields[2] == "" || a.ID != "" && fields[3] == ""):
+		return errors.New("has an empty region or account; write * there")
 	case len(fields) == 5 && !strings.HasPrefix(fields[4], "/") && !strings.HasPrefix(fields[4], "*"):
 		return errors.New("needs a slash at the start of its path")
 	}

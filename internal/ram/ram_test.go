@@ -40,6 +40,7 @@ func TestWhatWouldNotBeEnforcedIsRefused(t *testing.T) {
 		allow + `"Resource": "acs:mns:*hangzhou:*:/queues/a"`:                               "names a region",
 		allow + `"Resource": "acs:mns:*:*123:/queues/a"`:                                    "names an account",
 		allow + `"Resource": "acs:mns:*:*:/queues/*/mesages"`:                               "the path of no operation",
+		allow + `"Resource": "acs::*:*:/queues/a"`:                                          "have the form",
 		allow + `"Resource": "acs:mns:*:123:/queues/a"`:                                     "names an account",
 		`"Effect": "Deny", "Action": "mns:DeleteQeue", "Resource": "*"`:                     "no action of MNS",
 		allow + `"Resource": "acs:mns:*:*:/queue/jobs"`:                                     "no operation",
