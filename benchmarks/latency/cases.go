@@ -141,7 +141,11 @@ func allCases() (cases []benchCase) {
 		addEach("catch-up", c.backEnds, []backlog{c.backlog}, func(r *run, b backlog) { catchUp(r, b, c.active) })
 	}
 	addEach("admin", workQueues(), depths[1:3], retriesAndAdmin)
+	addEach("dashboard", workQueues(), depths[1:3], dashboard)
 	for _, be := range workQueues() {
+		for _, n := range []int{10, 10_000} {
+			add("schedules", be, fmt.Sprint("entries-", n), func(r *run) { schedules(r, n) })
+		}
 		for _, m := range []mix{{1, 64}, {1000, 64}, {10, 48 << 10}} {
 			add("kinds", be, fmt.Sprintf("kinds-%d-bytes-%d", m.kinds, m.size), func(r *run) { kinds(r, m) })
 		}

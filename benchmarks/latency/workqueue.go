@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/leaseq/leaseq"
+	"github.com/leaseq/leaseq/admin"
 	"github.com/leaseq/leaseq/codec"
+	"github.com/leaseq/leaseq/cron"
 	"github.com/leaseq/leaseq/jobs"
 	"github.com/leaseq/leaseq/worker"
 )
@@ -75,6 +79,46 @@ func retriesAndAdmin(r *run, b backlog) {
 	r.timeSerial("Pause and Resume", r.scaled(200), func(int) error { return errors.Join(q.Pause(ctx), q.Resume(ctx)) })
 	r.timeOne("RedriveAll of "+strconv.Itoa(n), func() error { got, err := q.RedriveAll(ctx); return expect(err, "the count", got, n) })
 	r.timeOne("Purge", func() error { return q.Purge(ctx) })
+}
+
+// dashboard times the pages and the metrics of a queue that holds a backlog.
+func dashboard(r *run, b backlog) {
+	q := openWorkQueue(r, codec.String())
+	sendAll(r, q, b, r.scaled(b.messages))
+	handler, err := admin.New(admin.Config{Authorize: func(*http.Request) error { return nil }})
+	if !r.check(err) {
+		return
+	}
+	admin.Add(handler, queueName, q)
+	for _, page := range []string{"/", "/queue?state=ready", "/metrics"} {
+		r.timeSerial("GET "+page, r.scaled(100), func(int) error {
+			reply := httptest.NewRecorder()
+			handler.ServeHTTP(reply, httptest.NewRequestWithContext(r.ctx, http.MethodGet, page, nil))
+			return expect(nil, "the status", reply.Code, http.StatusOK)
+		})
+	}
+}
+
+// schedules times the start of that many entries, until each has its marker.
+func schedules(r *run, n int) {
+	q, entries := openWorkQueue(r, codec.String()), make([]cron.Entry[string], r.scaled(n))
+	for i := range entries {
+		entries[i] = cron.Entry[string]{Name: strconv.Itoa(i), Spec: "@every 120h", Body: payload}
+	}
+	ctx, stop := context.WithCancel(r.ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	r.timeOne("cron.Run, until every marker is stored", func() error {
+		running.Go(func() { r.check(cron.Run(ctx, q, entries...)) })
+		for {
+			// Before the markers, it sends one trial message for each entry.
+			if s, err := q.Counts(ctx); err != nil || s.Delayed == len(entries) && s.Totals.Removed == uint64(len(entries)) {
+				return err
+			}
+			time.Sleep(time.Millisecond)
+		}
+	})
 }
 
 // A mix is a number of kinds of job, and the size of their arguments in bytes.
