@@ -72,6 +72,8 @@ func crowdEveryPlace(t *testing.T, q *queue, n int) {
 	keyed := func(prefix string, opts ...leaseq.SendOption) func(int) []leaseq.SendOption {
 		return func(i int) []leaseq.SendOption { return append(opts, leaseq.WithDedupKey(prefix+strconv.Itoa(i))) }
 	}
+	// It expires first and is never touched. Otherwise a look for the next expiry would pass the index entries that updates have left.
+	mustSend(t, q, "first", leaseq.WithPriority(16))
 	fill(t, q, 2*n, keyed("taken"))
 	for taken := 0; taken < 2*n; taken += 1000 {
 		batch, err := q.ReceiveBatch(t.Context(), 1000)
