@@ -102,7 +102,7 @@ func (b *budget) tryLocked(h *hold, bytes int) bool {
 	case bytes == 0 && b.overdrawn == h:
 		b.overdrawn = nil
 	case more <= 0 || share <= free:
-	case h.bytes > 0 && more <= mostGrowth && b.overdrawn == nil:
+	case h.bytes > 0 && b.used+more <= budgetBytes+mostGrowth && (b.overdrawn == nil || b.overdrawn == h):
 		b.overdrawn = h // or requests that each hold a part could all wait for each other
 	default:
 		return false

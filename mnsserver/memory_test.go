@@ -211,18 +211,20 @@ func (r slowReader) Read(p []byte) (int, error) {
 }
 
 func TestManyLargeRequestsOfUnknownLengthThatArriveTogetherAllSucceed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := start(t, mnsserver.Config{})
-		var clients sync.WaitGroup
-		for range 50 {
-			clients.Go(func() {
-				r := request(t.Context(), "POST "+messages, message(strings.Repeat("&quot;", 30_000)))
-				r.ContentLength, r.Body = -1, io.NopCloser(slowReader{r.Body})
-				equal(t, "a send", f.serve(r).Code, 201)
-			})
-		}
-		clients.Wait()
-	})
+	for _, size := range []int{180_000, 1_100_000} {
+		synctest.Test(t, func(t *testing.T) {
+			f, padding := start(t, mnsserver.Config{}), strings.Repeat(element("Unknown", strings.Repeat("x", 10_000)), size/10_000)
+			var clients sync.WaitGroup
+			for range 20 {
+				clients.Go(func() {
+					r := request(t.Context(), "POST "+messages, element("Message", element("MessageBody", "m"), padding))
+					r.ContentLength, r.Body = -1, io.NopCloser(slowReader{r.Body})
+					equal(t, "a send", f.serve(r).Code, 201)
+				})
+			}
+			clients.Wait()
+		})
+	}
 }
 
 func TestManyLargePublishesWaitTheirTurnAndAllSucceed(t *testing.T) {
