@@ -129,9 +129,21 @@ func (r *runner[T]) inReach(tick time.Time) time.Time { return tick.Add(-r.queue
 // probe makes the queue check an entry and show its clock. It sends a marker for a time long past, which
 // is void and so is removed at once. The time is random, because a duplicate would not show the clock.
 func (r *runner[T]) probe(ctx context.Context, e *entry[T]) error {
-	_, _, err := r.mark(ctx, e, time.Unix(-1<<30-rand.Int64N(1<<30), 0))
-	return err
+	for range probeTries {
+		longAgo := time.Unix(-1<<30-rand.Int64N(1<<30), 0)
+		m, found, err := r.queue.send(ctx, e.Body, e.markerOptions(longAgo, r.queue.hold()))
+		if err != nil {
+			return err
+		}
+		if found {
+			return r.queue.remove(ctx, m.ID)
+		}
+	}
+	return nil
 }
+
+// probeTries allows for other replicas' sweeps, which can remove a probe before it has been read.
+const probeTries = 5
 
 // probeAll reads the queue's clock, and fails the Run if the queue refuses an entry, before any marker is left in it.
 // If the queue is full or out of reach, later sends do both.

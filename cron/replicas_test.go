@@ -17,8 +17,10 @@ import (
 	"github.com/leaseq/leaseq/cron"
 )
 
-// callsPerTick is more calls than one tick and one sweep take.
-const callsPerTick = 26
+const (
+	callsPerTick     = 14               // more than one tick takes
+	callsBesideSweep = 2 * callsPerTick // more than it takes if a sweep sends it too
+)
 
 // atCall returns a view of q that passes the nth call from the time from on, and each later one if sticky, to fault.
 func atCall(q *queue, from time.Duration, n int, sticky bool, fault func(call func() error) error) remote {
@@ -57,6 +59,23 @@ func TestReplicasWithSkewedClocksSendEachTickOnceAndOnTime(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAFastReplicaReadsTheQueuesClockThoughItsProbeIsSweptAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newQueue(t, leaseq.Config{})
+		runs := record(t, q)
+		var swept atomic.Bool
+		start(t, remote{queue: q, clock: newOffsetClock(day), around: func(ctx context.Context, method string, call func() error) error {
+			if err := call(); err != nil || method != "Send" || swept.Swap(true) {
+				return err
+			}
+			return q.Purge(ctx)
+		}}, hourly("a"))
+		until(2*time.Hour + time.Minute)
+		runs.want(t, "a 1h", "a 2h")
+		wantStored(t, q, 1)
+	})
 }
 
 func TestAReplicaWhoseClockJumpsAheadSendsNothingEarlyOrTwice(t *testing.T) {
@@ -114,7 +133,7 @@ func (s *service) crash(n int, slowMethod string) entry {
 }
 
 func TestACrashAtAnyCallNeitherLosesNorRepeatsTheTick(t *testing.T) {
-	for n := range callsPerTick {
+	for n := range callsBesideSweep {
 		testService(t, func(t *testing.T, s *service) {
 			left := s.up(day+time.Hour, 2*day, s.crash(n, ""))
 			if got := ticks(s.take()); !slices.Equal(got, []string{"a 1d", "a 2d"}) || left != 1 {
@@ -143,7 +162,7 @@ func withSlowCall(r remote, slow string) remote {
 
 func TestACrashAtAnyCallLeavesATickToRunAfterDowntime(t *testing.T) {
 	for _, slow := range []string{"", "List", "Send"} {
-		for n := range callsPerTick {
+		for n := range callsBesideSweep {
 			testService(t, func(t *testing.T, s *service) {
 				e := s.crash(n, slow)
 				s.take()
