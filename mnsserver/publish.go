@@ -85,7 +85,7 @@ func (s *Server) pack(x *exchange, t *topic, n mns.Notification, m *mns.Outgoing
 	if err := x.reserve(max(x.hold.bytes, min(envelopes, mostGrowth))); err != nil {
 		return nil, err
 	}
-	text := 0
+	text := len(matching) * labelSize(m)
 	for _, sub := range matching {
 		if sub.backlog.queue == nil {
 			return nil, errUnavailable("subscription", sub.Name)
@@ -99,7 +99,7 @@ func (s *Server) pack(x *exchange, t *topic, n mns.Notification, m *mns.Outgoing
 		} else {
 			p.attributes = pushHeaders(&n, sub.Format)
 		}
-		parcels, text = append(parcels, p), text+len(p.body)+2*len(m.MessageGroupID)+4*m.Size()
+		parcels, text = append(parcels, p), text+len(p.body)
 	}
 	return parcels, s.checkRoom(len(parcels), text)
 }
@@ -162,10 +162,10 @@ func (s *Server) storeAll(ctx context.Context, parcels []parcel) error {
 	return all.Wait()
 }
 
-// store puts a parcel straight into its queue if it can, and otherwise into the backlog. It never lets one overtake another of its group.
+// store puts a parcel straight into its queue if it can, and otherwise into the backlog.
 func (s *Server) store(ctx context.Context, p *parcel) error {
 	options := []leaseq.SendOption{leaseq.WithAttributes(p.attributes), leaseq.WithGroup(p.group), leaseq.FailIfFull()}
-	if waiting, paused := p.to.backlog.waiting(); p.queue != nil && !paused && (p.group == "" || waiting == 0) {
+	if p.queue != nil && p.canSkipBacklog() {
 		if _, err := p.queue.Send(ctx, p.body, options...); err == nil {
 			return nil
 		}
@@ -179,4 +179,10 @@ func (s *Server) store(ctx context.Context, p *parcel) error {
 	default:
 		return nil // the subscription has just been removed
 	}
+}
+
+// canSkipBacklog reports whether the parcel would pass neither a pause nor another message of its group.
+func (p *parcel) canSkipBacklog() bool {
+	waiting, paused := p.to.backlog.waiting()
+	return !paused && (p.group == "" || waiting == 0)
 }

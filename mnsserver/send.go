@@ -71,8 +71,11 @@ func sendBatch(ctx context.Context, x *exchange, h *servedQueue, entries []mns.O
 	return nil
 }
 
-// textSize returns an upper bound on the bytes of m's body and attributes. An attribute for a property's type repeats its name.
-func textSize(m *mns.Outgoing) int { return len(*m.MessageBody) + 2*len(m.MessageGroupID) + 4*m.Size() }
+// textSize returns an upper bound on the bytes of m's body, group and attributes.
+func textSize(m *mns.Outgoing) int { return len(*m.MessageBody) + labelSize(m) }
+
+// labelSize is textSize without the body. An attribute for a property's type repeats its name.
+func labelSize(m *mns.Outgoing) int { return 2*len(m.MessageGroupID) + 4*m.Size() }
 
 // fromWireMessage checks a message from a request, and converts it to a body and send options.
 // It leaves the check of a plain body's size to the queue. Every error is an *mns.Error.
