@@ -272,7 +272,7 @@ func (m *machine) deleteAndReceive(t *rapid.T) {
 		sameError(t, run(context.Background()).err, want)
 		return
 	}
-	m.serve() // those who wait go first
+	m.settle() // the message frees its key, and those who wait go first
 	c.giveUp = m.now
 	m.start(c, run)
 }
